@@ -1,0 +1,1 @@
+"""The programs that feed the library: the Kafka worker, file runs and the command line."""
