@@ -1,0 +1,231 @@
+"""What the worker needs from a Kafka client. Both adapters pass one contract suite."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from consumers.kafka.properties import Properties
+from stream_nb.errors import StreamNBError
+
+#: The longest that any one call waits for the cluster, in seconds.
+DEADLINE = 12.0
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}[{self.number}]"
+
+
+Offsets = dict[Partition, int]
+Headers = Sequence[tuple[str, bytes | None]]
+
+
+class TransientError(StreamNBError):
+    """The call failed or its outcome is unknown. A fresh start may succeed."""
+
+
+class OffsetLostError(TransientError):
+    """A consumer's position is no longer in the log."""
+
+
+class RefusedError(StreamNBError):
+    """The cluster said no, and asking again will not change its mind."""
+
+
+class NameTakenError(RefusedError):
+    def __init__(self) -> None:
+        super().__init__(
+            "another worker has joined with this group.instance.id; give each worker its own"
+        )
+
+
+class Accessors(NamedTuple):
+    """How to read each part of a client's own message type."""
+
+    topic: Callable[[Any], Any]
+    partition: Callable[[Any], Any]
+    offset: Callable[[Any], Any]
+    key: Callable[[Any], Any]
+    value: Callable[[Any], Any]
+    headers: Callable[[Any], Any]
+    timestamp: Callable[[Any], Any]
+
+
+class Batch:
+    """Polled messages as columns. Each column is built when first asked for, in one C loop."""
+
+    def __init__(self, messages: list[Any], read: Accessors) -> None:
+        self._messages = messages
+        self._read = read
+        #: Where the consumer now stands. It passes markers and aborted records too, so a
+        #: batch with no messages can still move it.
+        self.positions: Offsets = {}
+
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    @cached_property
+    def topics(self) -> list[str]:
+        return list(map(self._read.topic, self._messages))
+
+    @cached_property
+    def partitions(self) -> list[int]:
+        return list(map(self._read.partition, self._messages))
+
+    @cached_property
+    def offsets(self) -> list[int]:
+        return list(map(self._read.offset, self._messages))
+
+    @cached_property
+    def keys(self) -> list[bytes | None]:
+        return list(map(self._read.key, self._messages))
+
+    @cached_property
+    def values(self) -> list[bytes | None]:
+        return list(map(self._read.value, self._messages))
+
+    @cached_property
+    def timestamps(self) -> list[int]:
+        """Milliseconds since 1970."""
+        return list(map(self._read.timestamp, self._messages))
+
+    def headers(self, row: int) -> Headers:
+        return self._read.headers(self._messages[row]) or []
+
+    def origin(self, row: int) -> str:
+        return f"{self.topics[row]}[{self.partitions[row]}]@{self.offsets[row]}"
+
+    def select(self, rows: Iterable[int]) -> "Batch":
+        return Batch([self._messages[row] for row in rows], self._read)
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    """One generation's share of the input. Every rebalance makes a new object.
+
+    The broker checks a member's generation, not who owns a partition, so `membership` is taken
+    when the partitions are assigned and never later.
+    """
+
+    partitions: tuple[Partition, ...]
+    membership: Any
+
+
+class Consumer(ABC):
+    """Reads committed records only, and never moves or commits an offset by itself."""
+
+    #: None until the group has settled, and again during each rebalance.
+    assignment: Assignment | None = None
+
+    @abstractmethod
+    def subscribe(self, topics: Sequence[str]) -> None:
+        """Join the group. Each assignment gives no records until `seek` is called."""
+
+    @abstractmethod
+    def seek(self, offsets: Offsets) -> None:
+        """Read these partitions from these offsets: the whole assignment, if subscribed."""
+
+    @abstractmethod
+    def poll(self, limit: int, timeout: float) -> Batch:
+        """What is ready, as soon as anything is. Nothing, if the assignment changed meanwhile."""
+
+    @abstractmethod
+    def committed(self, partitions: Sequence[Partition]) -> Offsets:
+        """The group's offsets, where it has any, once pending transactions have ended."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Producer(ABC):
+    """After any error a producer must be closed: what it still holds is unknown."""
+
+    @abstractmethod
+    def begin(self) -> None: ...
+
+    @abstractmethod
+    def send(
+        self,
+        topic: str,
+        value: bytes | None,
+        key: bytes | None = None,
+        headers: Headers = (),
+        partition: int | None = None,
+    ) -> None: ...
+
+    @abstractmethod
+    def send_all(self, topic: str, values: Iterable[bytes], keys: Iterable[bytes | None]) -> None:
+        """The same as `send` for each, at the least cost for each message."""
+
+    @abstractmethod
+    def flush(self) -> None:
+        """Return once the brokers have acknowledged everything sent."""
+
+    @abstractmethod
+    def send_offsets(self, offsets: Offsets, assignment: Assignment) -> None: ...
+
+    @abstractmethod
+    def commit(self) -> None:
+        """Commit, and raise `TransientError` even on success if a connection dropped meanwhile.
+
+        The client then sent the request twice, and the first copy may still arrive and commit
+        half of the next transaction. Only a new producer epoch shuts it out.
+        """
+
+    @abstractmethod
+    def close(self) -> None:
+        """Drop whatever is unsent, without waiting for the cluster."""
+
+
+class Topic(NamedTuple):
+    #: The same text under both clients. It changes when the topic is deleted and made again.
+    id: str
+    partitions: tuple[Partition, ...]
+
+
+#: Special times for `Admin.offsets`. LATEST is the true end, past open transactions too.
+EARLIEST, LATEST = -2, -1
+
+
+class Admin(ABC):
+    @abstractmethod
+    def describe(self, topic: str) -> Topic | None: ...
+
+    @abstractmethod
+    def create(self, topic: str, partitions: int | None, config: Mapping[str, str]) -> None:
+        """Create it with the broker's default replication, unless it exists."""
+
+    @abstractmethod
+    def config(self, topic: str) -> dict[str, str]: ...
+
+    @abstractmethod
+    def offsets(self, partitions: Sequence[Partition], time: int) -> Offsets:
+        """The first offsets at or after a time in milliseconds; negative where there is none."""
+
+    @abstractmethod
+    def trim(self, partition: Partition, offset: int) -> None:
+        """Delete the records before an offset."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Client(ABC):
+    def __init__(self, properties: Properties) -> None:
+        self.properties = properties
+
+    @abstractmethod
+    def consumer(self, group: str, member: bool = False) -> Consumer:
+        """Only a `member` may subscribe, and only it uses `group.instance.id`."""
+
+    @abstractmethod
+    def producer(self, topics: Sequence[str], transactional_id: str | None = None) -> Producer:
+        """A producer that is ready to write to `topics`. It ends its id's open transaction."""
+
+    @abstractmethod
+    def admin(self) -> Admin: ...

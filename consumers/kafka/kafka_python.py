@@ -1,0 +1,352 @@
+"""The adapter for kafka-python."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from itertools import chain
+from operator import attrgetter
+from queue import SimpleQueue
+from typing import Any
+
+import kafka
+from kafka import OffsetAndMetadata, TopicPartition, errors
+from kafka.admin import ConfigResource
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+
+from consumers.kafka.client import (
+    DEADLINE,
+    Accessors,
+    Admin,
+    Assignment,
+    Batch,
+    Client,
+    Consumer,
+    Headers,
+    NameTakenError,
+    OffsetLostError,
+    Offsets,
+    Partition,
+    Producer,
+    RefusedError,
+    Topic,
+    TransientError,
+)
+from consumers.kafka.kafka_python_config import arguments
+from consumers.kafka.properties import Properties
+from stream_nb.errors import OptionError, StreamNBError
+
+_DEADLINE_MS = int(DEADLINE * 1000)
+_READ = Accessors(*map(attrgetter, Accessors._fields))
+_TUNING = {"batch_size": 256 << 10, "linger_ms": 5, "bootstrap_timeout_ms": _DEADLINE_MS}
+_REFUSALS = (
+    errors.ClusterAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.TopicAuthorizationFailedError,
+    errors.TransactionalIdAuthorizationFailedError,
+    errors.InconsistentGroupProtocolError,
+    errors.InvalidConfigurationError,
+    errors.InvalidRecordError,
+    errors.InvalidReplicationFactorError,
+    errors.InvalidSessionTimeoutError,
+    errors.InvalidTopicError,
+    errors.InvalidTransactionTimeoutError,
+    errors.MessageSizeTooLargeError,
+    errors.PolicyViolationError,
+)
+
+
+class _Connections(logging.Handler):
+    """kafka-python's network log, the only place where a lost connection or its cause shows.
+
+    The whole process shares it, so at worst a sound producer is retired with an unsound one.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.failures = 0
+        self.last_failure = ""
+        logging.getLogger("kafka.net.connection").setLevel(logging.WARNING)
+        logging.getLogger("kafka.net").addHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name == "kafka.net.connection":
+            self.failures += 1
+        causes = [each for each in record.args or () if isinstance(each, Exception)]
+        if causes and not isinstance(causes[0], errors.KafkaTimeoutError):
+            self.last_failure = str(causes[0])
+
+
+_connections = _Connections()
+
+
+class _Handle:
+    """What the consumer, the producer and the admin client have in common."""
+
+    def __init__(self, properties: Properties, kind: Any, **settings: Any) -> None:
+        self._properties = properties
+        wanted = _TUNING | arguments(properties) | {"allow_auto_create_topics": False} | settings
+        try:
+            with self._doing("connect"):
+                self._client = kind(**{k: v for k, v in wanted.items() if k in kind.DEFAULT_CONFIG})
+        except (ValueError, OSError, AssertionError) as error:
+            raise OptionError(properties.redact(f"Kafka properties: {error}")) from None
+
+    @contextmanager
+    def _doing(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (errors.KafkaError, TimeoutError) as error:
+            raise self._explain(error, what) from None
+
+    def _explain(self, error: BaseException, doing: str) -> StreamNBError:
+        text = self._properties.redact(f"cannot {doing}: {str(error) or 'timed out'}")
+        # A failed transaction wraps its cause, sometimes as text alone.
+        if errors.FencedInstanceIdError.__name__ in text:
+            return NameTakenError()
+        if isinstance(error, _REFUSALS) or any(kind.__name__ in text for kind in _REFUSALS):
+            return RefusedError(text)
+        if isinstance(error, errors.KafkaConfigurationError):
+            return OptionError(text)
+        if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):
+            return OffsetLostError(text)
+        cause = self._properties.redact(_connections.last_failure)
+        return TransientError(f"{text} ({cause})" if cause else text)
+
+
+class _Listener(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
+    """Runs on the client's I/O thread, where it may not wait for the cluster."""
+
+    def __init__(self, owner: Consumer, consumer: Any) -> None:
+        self._owner = owner
+        self._consumer = consumer
+
+    def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
+        partitions = sorted(assigned)
+        self._consumer.pause(*partitions)
+        for partition in partitions:
+            self._consumer.seek(partition, 0)  # Without a position, poll() would raise.
+        self._owner.assignment = Assignment(
+            tuple(Partition(*each) for each in partitions), self._consumer.group_metadata()
+        )
+
+    def on_partitions_revoked(self, revoked: Iterable[Any]) -> None:
+        self._owner.assignment = None
+
+    on_partitions_lost = on_partitions_revoked
+
+
+class PythonConsumer(_Handle, Consumer):
+    def __init__(self, properties: Properties, group: str, member: bool) -> None:
+        super().__init__(
+            properties,
+            kafka.KafkaConsumer,
+            group_id=group,
+            auto_offset_reset="none",
+            enable_auto_commit=False,
+            isolation_level="read_committed",
+            partition_assignment_strategy=(RangePartitionAssignor,),
+            **({} if member else {"group_instance_id": None}),
+        )
+        self._subscribed = False
+        self._reading: list[Any] = []
+        self._sought: Assignment | None = None
+
+    def subscribe(self, topics: Sequence[str]) -> None:
+        self._subscribed = True
+        self._client.subscribe(list(topics), listener=_Listener(self, self._client))
+
+    def seek(self, offsets: Offsets) -> None:
+        self._reading = [TopicPartition(*partition) for partition in offsets]
+        self._sought = self.assignment
+        if not self._subscribed:
+            self._client.assign(self._reading)
+        try:
+            with self._doing("seek"):
+                for partition, offset in zip(self._reading, offsets.values(), strict=True):
+                    self._client.seek(partition, offset)
+                self._client.resume(*self._reading)
+        except (ValueError, KeyError):
+            raise TransientError("the group rebalanced during a seek") from None
+
+    def poll(self, limit: int, timeout: float) -> Batch:
+        before = self.assignment
+        if self._subscribed and before is None:
+            # A join that completes between two polls is begun again, so stay inside poll().
+            timeout = 1.0
+        with self._doing("read"):
+            fetched = self._client.poll(timeout * 1000, limit)
+            batch = Batch(list(chain.from_iterable(fetched.values())), _READ)
+            if self.assignment is before is self._sought:
+                batch.positions = self._positions(fetched)
+        return batch if self.assignment is before is self._sought else Batch([], _READ)
+
+    def _positions(self, fetched: Mapping[Any, list[Any]]) -> Offsets:
+        positions = {Partition(*p): records[-1].offset + 1 for p, records in fetched.items()}
+        for partition in self._reading:
+            if (position := self._client.position(partition, timeout_ms=0)) is not None:
+                positions[Partition(*partition)] = position
+        return positions
+
+    def committed(self, partitions: Sequence[Partition]) -> Offsets:
+        with self._doing("read the group's offsets"):
+            found = {
+                partition: self._client.committed(
+                    TopicPartition(*partition), timeout_ms=_DEADLINE_MS
+                )
+                for partition in partitions
+            }
+        return {partition: offset for partition, offset in found.items() if offset is not None}
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self._client.close(autocommit=False, timeout_ms=2000)
+
+
+class PythonProducer(_Handle, Producer):
+    def __init__(
+        self, properties: Properties, topics: Sequence[str], transactional_id: str | None
+    ) -> None:
+        super().__init__(
+            properties,
+            kafka.KafkaProducer,
+            transactional_id=transactional_id,
+            enable_idempotence=True,
+            acks="all",
+            max_block_ms=_DEADLINE_MS,
+        )
+        self._unconfirmed: list[Any] = []
+        self._calls: SimpleQueue[tuple[Callable[[], Any], Future[None]] | None] = SimpleQueue()
+        threading.Thread(target=self._serve_calls, daemon=True).start()
+        try:
+            with self._doing("start a producer"):
+                for topic in topics:
+                    self._client.partitions_for(topic)
+                if transactional_id:
+                    self._client.init_transactions()
+        except StreamNBError:
+            self.close()
+            raise
+
+    def _serve_calls(self) -> None:
+        for call, result in iter(self._calls.get, None):
+            try:
+                result.set_result(call())
+            except Exception as error:
+                result.set_exception(error)
+
+    def _within_deadline(self, doing: str, call: Callable[[], Any]) -> None:
+        # Transactional calls take no timeout, and never return if the coordinator is down.
+        result: Future[None] = Future()
+        self._calls.put((call, result))
+        with self._doing(doing):
+            result.result(DEADLINE)
+
+    def begin(self) -> None:
+        with self._doing("begin a transaction"):
+            self._client.begin_transaction()
+
+    def send(
+        self,
+        topic: str,
+        value: bytes | None,
+        key: bytes | None = None,
+        headers: Headers = (),
+        partition: int | None = None,
+    ) -> None:
+        # kafka-python refuses a null header, and a null value without a key.
+        filled = [(name, content or b"") for name, content in headers]
+        if value is None and key is None:
+            key = b""
+        with self._doing(f"write to {topic}"):
+            self._unconfirmed.append(self._client.send(topic, value, key, filled, partition))
+
+    def send_all(self, topic: str, values: Iterable[bytes], keys: Iterable[bytes | None]) -> None:
+        send = self._client.send
+        with self._doing(f"write to {topic}"):
+            self._unconfirmed += [send(topic, v, k) for v, k in zip(values, keys, strict=False)]
+
+    def flush(self) -> None:
+        sent, self._unconfirmed = self._unconfirmed, []
+        with self._doing("write"):
+            self._client.flush(DEADLINE)
+            for failure in filter(None, map(attrgetter("exception"), sent)):
+                raise failure
+
+    def send_offsets(self, offsets: Offsets, assignment: Assignment) -> None:
+        if assignment.membership.generation_id < 0:
+            # The broker takes this to mean "do not check", which would let a zombie commit.
+            raise TransientError("this worker is no longer a member of its group")
+        listed = {TopicPartition(*p): OffsetAndMetadata(offset) for p, offset in offsets.items()}
+        self._within_deadline(
+            "commit offsets",
+            lambda: self._client.send_offsets_to_transaction(listed, assignment.membership),
+        )
+
+    def commit(self) -> None:
+        self.flush()
+        failures = _connections.failures
+        self._within_deadline("commit", self._client.commit_transaction)
+        if _connections.failures != failures:
+            raise TransientError("a connection dropped during a commit")
+
+    def close(self) -> None:
+        self._calls.put(None)
+        # Its close() first flushes, and gives up on closing if that times out.
+        with suppress(errors.KafkaError):
+            self._client.close(timeout=0)
+
+
+class PythonAdmin(_Handle, Admin):
+    def __init__(self, properties: Properties) -> None:
+        super().__init__(properties, kafka.KafkaAdminClient, request_timeout_ms=_DEADLINE_MS)
+
+    def describe(self, topic: str) -> Topic | None:
+        with self._doing(f"describe {topic}"):
+            (found,) = self._client.describe_topics([topic])
+            if found["error_code"] == errors.UnknownTopicOrPartitionError.errno:
+                return None
+            if found["error_code"]:
+                raise errors.for_code(found["error_code"])()
+        numbers = range(len(found["partitions"]))
+        return Topic(str(found["topic_id"]), tuple(Partition(topic, n) for n in numbers))
+
+    def create(self, topic: str, partitions: int | None, config: Mapping[str, str]) -> None:
+        with self._doing(f"create {topic}"), suppress(errors.TopicAlreadyExistsError):
+            self._client.create_topics(
+                {topic: {"num_partitions": partitions or -1, "configs": dict(config)}}
+            )
+
+    def config(self, topic: str) -> dict[str, str]:
+        with self._doing(f"read the settings of {topic}"):
+            resource = ConfigResource("TOPIC", topic)
+            found = self._client.describe_configs([resource], config_filter="all")
+        return {name: entry["value"] for name, entry in found["topic"][topic].items()}
+
+    def offsets(self, partitions: Sequence[Partition], time: int) -> Offsets:
+        if not partitions:
+            return {}
+        with self._doing(f"list the offsets of {partitions[0].topic}"):
+            found = self._client.list_partition_offsets(
+                {TopicPartition(*partition): time for partition in partitions}
+            )
+        return {Partition(*partition): entry.offset for partition, entry in found.items()}
+
+    def trim(self, partition: Partition, offset: int) -> None:
+        with self._doing(f"trim {partition.topic}"):
+            self._client.delete_records({TopicPartition(*partition): offset})
+
+    def close(self) -> None:
+        self._client.close()
+
+
+class PythonClient(Client):
+    def consumer(self, group: str, member: bool = False) -> Consumer:
+        return PythonConsumer(self.properties, group, member)
+
+    def producer(self, topics: Sequence[str], transactional_id: str | None = None) -> Producer:
+        return PythonProducer(self.properties, topics, transactional_id)
+
+    def admin(self) -> Admin:
+        return PythonAdmin(self.properties)
