@@ -1,0 +1,1 @@
+"""Learning, predicting and evaluating on files, with no broker."""

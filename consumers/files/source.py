@@ -1,0 +1,96 @@
+"""A file or standard input, gzipped or not, as blocks of whole lines."""
+
+import codecs
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import cast
+
+from stream_nb.errors import InputError
+from stream_nb.limits import MAX_RECORD_BYTES
+
+STDIN = "-"
+
+
+@dataclass
+class Source:
+    name: str
+    stream: io.BufferedReader
+    stored: io.BufferedReader  # The bytes as they are on disk, before any gunzip.
+    unit: str = "line"  # What a record's place counts.
+    share_read: float | None = None  # Set by a reader that does not go through `stream`.
+
+    @property
+    def is_plain_file(self) -> bool:
+        return self.stream is self.stored and os.path.isfile(self.name)
+
+    def progress(self) -> float | None:
+        """How much has been read, from 0 to 1, if that can be known."""
+        if self.share_read is None and os.path.isfile(self.name):
+            return self.stored.tell() / max(os.path.getsize(self.name), 1)
+        return self.share_read
+
+    def text_blocks(self, size: int, encoding: str | None) -> Iterator[bytes]:
+        """Blocks in UTF-8 whose every line ends with a line feed."""
+        # Bytes that do not decode are kept until `encode`, whose error tells their exact place.
+        text = io.TextIOWrapper(self.stream, encoding or "utf-8-sig", "surrogateescape")
+        try:
+            while block := text.read(size):
+                block += text.readline(MAX_RECORD_BYTES + 1)
+                yield (block if block.endswith("\n") else block + "\n").encode()
+        except UnicodeEncodeError as error:
+            yield block[: block.rfind("\n", 0, error.start) + 1].encode()
+            raise UndecodableError from None
+        except UnicodeError:
+            raise UndecodableError from None
+        finally:
+            if not text.closed:
+                text.detach()
+
+    def raw_blocks(self, size: int) -> Iterator[bytes]:
+        """Blocks that are not decoded, so that one bad line spoils no other."""
+        mark = codecs.BOM_UTF8
+        while block := self.stream.read(size):
+            yield (block + self.stream.readline(MAX_RECORD_BYTES + 1)).removeprefix(mark)
+            mark = b""
+
+    def undecodable(self, line: int, encoding: str | None) -> InputError:
+        return InputError(
+            f"{self.name}, line {line}: this is not {encoding or 'UTF-8'} text;"
+            " name the file's encoding, as in --encoding cp1252 or --encoding utf-16"
+        )
+
+    def too_long(self, line: int, hint: str) -> InputError:
+        return InputError(
+            f"{self.name}, line {line}: a record is over {MAX_RECORD_BYTES >> 20} MiB; {hint}"
+        )
+
+
+class UndecodableError(Exception):
+    """The line after the last block is not in the encoding. Its reader knows the line's number."""
+
+
+def source_name(path: str) -> str:
+    return "standard input" if path == STDIN else path
+
+
+@contextmanager
+def open_source(path: str) -> Iterator[Source]:
+    name = source_name(path)
+    with ExitStack() as stack:
+        file = sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb"))
+        stored = stream = cast(io.BufferedReader, file)
+        if not hasattr(stored, "peek"):
+            stream = io.BufferedReader(stored)
+            stack.callback(stream.detach)
+        if stream.peek(2).startswith(b"\x1f\x8b"):
+            stream = cast(io.BufferedReader, stack.enter_context(gzip.GzipFile(fileobj=stream)))
+        try:
+            yield Source(name, stream, stored)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{name}: the gzip data is damaged or cut short ({error})") from None
