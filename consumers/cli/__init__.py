@@ -1,0 +1,59 @@
+"""The `stream-nb` command. Each command imports what it needs when it runs, so help is quick."""
+
+import logging
+import os
+import sys
+from typing import Any
+
+import click
+
+from consumers.cli import inspect
+from stream_nb.errors import OptionError, StreamNBError
+
+_COMMANDS = [*inspect.COMMANDS]
+
+
+class _Misuse(click.ClickException):
+    exit_code = 2
+
+
+class _Program(click.Group):
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        for option in cmd.params:
+            if isinstance(option, click.Option) and option.envvar is None:
+                flag = max(option.opts, key=len).lstrip("-")
+                option.envvar = f"STREAM_NB_{flag.upper().replace('-', '_')}"
+        super().add_command(cmd, name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except OptionError as error:
+            raise _Misuse(str(error)) from None
+        except StreamNBError as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+            raise click.ClickException(f"{place}{error.strerror or error}") from None
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="stream-nb", message="%(package)s %(version)s")
+def program() -> None:
+    """Naive Bayes that learns continuously from Kafka, or from files.
+
+    Any option can also come from the environment: --half-life from STREAM_NB_HALF_LIFE.
+    """
+
+
+for _command in _COMMANDS:
+    program.add_command(_command)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s", stream=sys.stderr)
+    for package in ("stream_nb", "consumers"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    program(prog_name="stream-nb")

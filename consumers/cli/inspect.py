@@ -1,0 +1,85 @@
+"""`stream-nb inspect`: what a model file holds."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+_NAMES_SHOWN = 8
+
+
+@click.command()
+@click.argument("model_path", metavar="MODEL", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option("--features", type=click.IntRange(0), default=5, help="Features to show per class.")
+def inspect(model_path: Path, as_json: bool, features: int) -> None:
+    """Describe a model file: its classes, fields, tuning and most telling features."""
+    import msgspec
+
+    from consumers.json_output import class_name
+    from stream_nb import model_file
+    from stream_nb.options import Options
+
+    model, place = model_file.read(model_path)
+    names = list(map(class_name, model.core.classes))
+    defaults = msgspec.to_builtins(Options())
+    telling = model.telling_features(features).values()
+    facts = {
+        "model": type(model).__name__,
+        "records": model.records,
+        "bytes": model.nbytes,
+        "evicted_words": model.core.evicted_words,
+        "options": {
+            k: v for k, v in msgspec.to_builtins(model.options).items() if v != defaults[k]
+        },
+        "classes": dict(zip(names, model.class_count_.tolist(), strict=True)),
+        "fields": model.kinds,
+        "tuning": model.tuning,
+        "telling_features": dict(zip(names, map(dict, telling), strict=True)),
+        "place": place,
+    }
+    if as_json:
+        click.echo(msgspec.json.format(msgspec.json.encode(facts)))
+    else:
+        click.echo("\n".join(map(_printable, _lines(facts))))
+
+
+def _lines(facts: dict[str, Any]) -> list[str]:
+    by_kind: dict[str, list[str]] = defaultdict(list)
+    for name, kind in facts["fields"].items():
+        by_kind[kind].append(name or "(an array)")
+    total = sum(facts["classes"].values()) or 1
+    sections = {
+        "Options": {name: str(value) for name, value in facts["options"].items()},
+        "Fields": {kind: _abridged(names) for kind, names in by_kind.items()},
+        "Tuning": facts["tuning"],
+        "Classes": {
+            name: f"{weight:>12,.0f} {weight / total:7.1%}  "
+            + ", ".join(facts["telling_features"][name])
+            for name, weight in facts["classes"].items()
+        },
+    }
+    lines = [
+        f"{facts['model']}: {facts['records']:,} records, {facts['bytes'] / 1e6:,.2f} MB in memory"
+    ]
+    if facts["evicted_words"]:
+        lines.append(f"{facts['evicted_words']:,} rare words have been dropped to fit max_memory")
+    for title, rows in sections.items():
+        if rows:
+            width = max(map(len, rows))
+            lines += ["", title, *(f"  {key:<{width}}  {value}" for key, value in rows.items())]
+    return lines
+
+
+def _abridged(names: list[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _printable(line: str) -> str:
+    """Words come from the data, and must not reach a terminal as control codes."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+
+
+COMMANDS = [inspect]

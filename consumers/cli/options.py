@@ -1,0 +1,169 @@
+"""The options that several commands share. Each group reaches its command as one argument."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_nb.errors import OptionError
+from stream_nb.options import KINDS, PRESETS, Options
+
+if TYPE_CHECKING:
+    from consumers.step import StepSettings
+    from stream_nb.model import Model
+
+Command = Callable[..., Any]
+
+_KIND_HELP = {
+    "numeric": "Fields that are measurements.",
+    "counts": "Fields that are counts, or maps of counts.",
+    "binary": "Fields that are flags.",
+    "category": "Fields that are categories, or lists of tags.",
+    "text": "Fields that are prose.",
+    "correlated": "Measurements to model together, with a full covariance.",
+    "ignore": "Fields to leave out.",
+}
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """The model options that the user gave, by their names in Python."""
+
+    given: dict[str, Any]
+
+    def build(self) -> Model:
+        from stream_nb.models import BY_PRESET
+
+        given = dict(self.given)
+        preset = given.pop("preset", None)
+        if preset and "smoothing" in given:
+            given["var_smoothing" if preset == "gaussian" else "alpha"] = given.pop("smoothing")
+        accepted = inspect.signature(BY_PRESET[preset]).parameters
+        if unfit := sorted(given.keys() - accepted.keys()):
+            flag = "--" + unfit[0].replace("_", "-")
+            raise OptionError(f"{flag} does not go with --preset, which is the textbook model")
+        return BY_PRESET[preset](**given)
+
+    def check(self, stored: Options, origin: str) -> None:
+        """Refuse options that contradict a stored model. Those left out take its values."""
+        import msgspec
+
+        wanted = Options.of(**(msgspec.to_builtins(stored) | self.given))
+        if differences := stored.differences(wanted):
+            raise OptionError(
+                f"the options contradict {origin}, in which {'; '.join(differences)};"
+                " leave them out, or start a new model"
+            )
+
+
+def _split(values: Sequence[str]) -> tuple[str, ...]:
+    return tuple(part.strip() for value in values for part in value.split(",") if part.strip())
+
+
+def _names(flag: str, description: str) -> Callable[[Command], Command]:
+    return click.option(
+        flag, metavar="NAMES", multiple=True, help=description, callback=lambda _c, _p, v: _split(v)
+    )
+
+
+def _shares(flag: str, description: str) -> Callable[[Command], Command]:
+    def parse(_context: object, _option: object, values: Sequence[str]) -> dict[str, float]:
+        try:
+            pairs = [value.rsplit("=", 1) for value in values]
+            return {label: float(share) for label, share in pairs}
+        except ValueError:
+            raise click.BadParameter("expected CLASS=NUMBER, such as fraud=0.02") from None
+
+    return click.option(flag, metavar="CLASS=P", multiple=True, help=description, callback=parse)
+
+
+def _smoothing(_context: object, _option: object, value: str | None) -> float | str | None:
+    return value if value in (None, "auto") else click.FLOAT(value)
+
+
+def _group(
+    argument: str, options: list[Callable[[Command], Command]], build: Callable[..., object]
+) -> Callable[[Command], Command]:
+    """A decorator that adds `options`, and passes what `build` makes of them as `argument`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def grouped(**arguments: Any) -> Any:
+            own = {name: arguments.pop(name) for name in names}
+            return command(**arguments, **{argument: build(**own)})
+
+        earlier = len(getattr(grouped, "__click_params__", []))
+        for option in reversed(options):
+            option(grouped)
+        names = [option.name for option in grouped.__click_params__[earlier:]]  # type: ignore[attr-defined]
+        return grouped
+
+    return decorate
+
+
+def _model_choice(**given: Any) -> ModelChoice:
+    return ModelChoice({name: value for name, value in given.items() if value not in (None, ())})
+
+
+def _step_settings(
+    threshold: dict[Any, float] | None = None,
+    prior: dict[Any, float] | None = None,
+    min_confidence: float = 0.0,
+    min_records: int = 0,
+    **rest: Any,
+) -> StepSettings:
+    from consumers.step import StepSettings
+    from stream_nb.decisions import Decisions
+
+    decisions = Decisions(threshold or {}, min_confidence, min_records)
+    return StepSettings(decisions=decisions, prior=prior or None, **rest)
+
+
+_MODEL = [
+    click.option("--preset", type=click.Choice(PRESETS), help="A textbook model."),
+    *(_names(f"--{kind}", _KIND_HELP[kind]) for kind in (*KINDS, "ignore")),
+    click.option("--word-pairs/--no-word-pairs", default=None, help="Count pairs of words too."),
+    click.option("--smoothing", metavar="auto|N", callback=_smoothing, help="[default: auto]"),
+    click.option("--calibrate/--no-calibrate", default=None, help="[default: calibrate]"),
+    click.option(
+        "--half-life", metavar="N|6h|auto", help="Forget by records, by time, or as suits."
+    ),
+    click.option("--time", metavar="FIELD", help="The event's time, for a half-life such as 6h."),
+    click.option("--max-memory", metavar="SIZE", help="[default: 1GiB]"),
+]
+_RECORD = [
+    click.option("--label", metavar="FIELD", default="label", show_default=True),
+    click.option("--id", metavar="FIELD", help="The field that identifies a record."),
+    click.option("--root", metavar="PATH", help="Where the record is in a JSON envelope."),
+    _names("--classes", "The only labels allowed; a record with another is refused."),
+]
+_DECISION = [
+    _shares("--threshold", "Predict CLASS whenever its probability is at least P."),
+    _shares("--prior", "CLASS's true share, if the model learned from a skewed sample."),
+    click.option(
+        "--min-confidence", type=click.FloatRange(0, 1), default=0.0, help="Predict null below it."
+    ),
+    click.option(
+        "--min-records",
+        type=click.IntRange(0),
+        default=0,
+        help="Predict null until so many are learned.",
+    ),
+]
+_ANSWER = [
+    click.option("--reasons", type=click.IntRange(0), default=0, help="Attach this many reasons."),
+    click.option("--top", type=click.IntRange(0), help="List only this many probabilities."),
+    _names("--copy", "Input fields to repeat in each prediction."),
+]
+
+model_options = _group("model_choice", _MODEL, _model_choice)
+
+# Each of these gives a `settings` argument: for a command that learns, scores, or writes answers.
+record_options = _group("settings", _RECORD, _step_settings)
+decision_options = _group("settings", _RECORD + _DECISION, _step_settings)
+answer_options = _group("settings", _RECORD + _DECISION + _ANSWER, _step_settings)

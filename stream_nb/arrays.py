@@ -1,0 +1,31 @@
+"""Names for the array types that the kernels take, and growth for the arrays that hold state."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Indexes = NDArray[np.uint32]  # Unsigned, so that numba adds no test for a negative index.
+Letters = NDArray[np.uint32]  # Unicode code points.
+Keys = NDArray[np.uint64]
+
+_Array = TypeVar("_Array", bound=NDArray[Any])
+
+
+def enlarged(array: _Array, *shape: int) -> _Array:
+    """`array`, or a copy padded with zeros, so that each axis has at least the length given."""
+    if all(have >= want for have, want in zip(array.shape, shape, strict=True)):
+        return array
+    larger = np.zeros(tuple(map(max, array.shape, shape)), array.dtype)
+    larger[tuple(map(slice, array.shape))] = array
+    return larger  # type: ignore[return-value]
+
+
+def with_room(array: _Array, rows: int) -> _Array:
+    """`array`, with at least `rows` rows. It doubles, so adding a row costs constant time."""
+    if rows <= len(array):
+        return array
+    return enlarged(array, max(rows, 2 * len(array)), *array.shape[1:])

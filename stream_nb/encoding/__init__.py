@@ -1,0 +1,1 @@
+"""From a table of raw values to the arrays that the likelihoods read."""

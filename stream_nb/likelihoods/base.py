@@ -1,0 +1,106 @@
+"""What a likelihood must do, and what it is told about each record."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from stream_nb.arrays import Flags, Floats, Ints
+from stream_nb.packing import Saved
+
+# The columns of `Lesson.steps`. To forget, a class does not shrink all that it holds, which would
+# cost a pass over the vocabulary. It inflates what it learns next: GAIN is weight × INFLATION.
+LABEL, GAIN, INFLATION, PROBE = range(4)
+
+# What is left by a subtraction, as a share of what was there, that is taken to be rounding.
+ROUNDING = 1e-9
+
+Bound = TypeVar("Bound")
+
+
+@dataclass(slots=True)
+class Lesson:
+    """A stretch of a batch. Each record in it is scored, and then learned if it has a label."""
+
+    start: int
+    stop: int
+    steps: Floats  # (rows, 4). LABEL and PROBE are -1 where there is none.
+    inflation: Floats  # (classes,), at `start`
+    scores: Floats  # (rows, classes), to which log-likelihoods are added; no rows, no scoring
+    trials: Floats  # (probes, candidates, classes): a probed record's scores under each setting
+
+    @classmethod
+    def for_scoring(cls, rows: int, inflation: Floats) -> Self:
+        steps, scores = np.full((rows, 4), -1.0), np.zeros((rows, len(inflation)))
+        return cls(0, rows, steps, inflation, scores, np.empty((0, 0, 0)))
+
+
+@dataclass(slots=True)
+class Transfer:
+    """How another model's statistics map onto ours."""
+
+    classes: Ints  # Our number for each of its classes.
+    factors: Floats  # What each of its classes is multiplied by. Negative, to unlearn.
+    records_left: Floats  # (our classes,), once the transfer is made.
+
+    @property
+    def removes(self) -> bool:
+        return bool((self.factors < 0).any())
+
+
+class Likelihood(ABC, Generic[Bound]):
+    """Raw statistics that add up. Smoothing comes from `candidates`, and is never stored in them."""
+
+    candidates: Floats  # (candidates, settings). The first is used until the tuner knows better.
+    first_trial = 0  # Where the candidates stand in `Lesson.trials`.
+
+    @abstractmethod
+    def grow(self, classes: int) -> None:
+        """Make room for that many classes."""
+
+    @abstractmethod
+    def bind(self, data: Any, learned: Flags | None) -> Bound:
+        """Match a batch with the statistics, making room for what its `learned` rows bring."""
+
+    @abstractmethod
+    def sweep(self, bound: Bound, lesson: Lesson, choice: int) -> None:
+        """Score with candidate `choice`, and learn, record by record."""
+
+    @abstractmethod
+    def shares(
+        self, bound: Bound, row: int, inflation: Floats, choice: int
+    ) -> tuple[list[str], Floats]:
+        """A record's features, and each one's log-likelihood in each class."""
+
+    @abstractmethod
+    def telling(self, inflation: Floats, choice: int, top: int) -> Iterator[tuple[int, str, float]]:
+        """For each class, the `top` features that best set it apart, with their strength in nats."""
+
+    @abstractmethod
+    def absorb(self, other: Self, transfer: Transfer) -> None:
+        """Add another's statistics, or take them away."""
+
+    @abstractmethod
+    def check_removal(self, other: Self, transfer: Transfer) -> None:
+        """Raise InputError unless `absorb` can take `other` away and leave right statistics."""
+
+    @abstractmethod
+    def rescale(self, factors: Floats) -> None:
+        """Multiply each class's weights."""
+
+    @abstractmethod
+    def describe(self, choice: int) -> str:
+        """A candidate, in words."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int: ...
+
+    @abstractmethod
+    def dump(self) -> Saved: ...
+
+    @abstractmethod
+    def restore(self, saved: Saved, classes: int) -> None:
+        """Take the state from `dump`. Raise ValueError if a kernel could not trust it."""

@@ -1,0 +1,302 @@
+"""Independent Gaussians, from Welford's running mean and sum of squared deviations (M2)."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from stream_nb.arrays import Flags, Floats, enlarged
+from stream_nb.compiled import LOG_2, bits_of, float_of, kernel, summing_kernel
+from stream_nb.encoding.numbers import Numbers
+from stream_nb.encoding.values import shown
+from stream_nb.errors import InputError
+from stream_nb.likelihoods.base import (
+    GAIN,
+    INFLATION,
+    LABEL,
+    PROBE,
+    ROUNDING,
+    Lesson,
+    Likelihood,
+    Transfer,
+)
+from stream_nb.likelihoods.columns import Columns
+from stream_nb.limits import MAX_MAGNITUDE, MAX_NUMERIC_COLUMNS
+from stream_nb.options import Options
+from stream_nb.packing import Saved, pack, unpack
+
+# NONZERO is the weight of the values that are not 0. After unlearning, only it can tell a column
+# of zeros from one whose values an outlier has rounded away.
+WEIGHT, MEAN, M2, NONZERO = range(4)
+
+# Row 0 pools all classes, and is never forgotten. Class c is row c + 1.
+POOLED = 0
+
+# A variance floor is a share of the column's OWN variance, plus one of the LARGEST column's.
+OWN, LARGEST = range(2)
+_FLOORS = [(1e-3, 0), (1e-9, 0), (0.03, 0), (0.3, 0), (0, 1e-6), (0, 0.01), (0, 0.1), (0, 0.3)]
+
+_MOST_PRECISION = 1e100  # With values within ±1e100, every score stays finite.
+
+
+class Gaussian(Likelihood[Floats]):
+    def __init__(self, options: Options) -> None:
+        # scikit-learn's floor comes from a variance that takes no notice of sample weights.
+        self.pools_unweighted = options.preset is not None
+        if options.preset:
+            self.candidates = np.array([(0, options.smoothing)], np.float64)
+        else:
+            self.candidates = np.array(_FLOORS if options.smoothing == "auto" else _FLOORS[1:2])
+        self.columns = Columns()
+        self.moments = np.zeros((1, 4, 0))
+
+    def grow(self, classes: int) -> None:
+        self.moments = enlarged(self.moments, 1 + classes, 4, len(self.columns))
+
+    def bind(self, data: Numbers, learned: Flags | None) -> Floats:
+        if learned is not None and data.names != self.columns.names:
+            self.columns.add(data.names)
+            self.grow(0)
+        return self.columns.aligned(data)
+
+    def sweep(self, bound: Floats, lesson: Lesson, choice: int) -> None:
+        sweep(
+            bound, lesson.steps, self.moments, self.candidates, lesson.scores, lesson.trials,
+            self.first_trial, self.pools_unweighted, choice, lesson.start, lesson.stop,
+        )  # fmt: skip
+
+    def shares(
+        self, bound: Floats, row: int, inflation: Floats, choice: int
+    ) -> tuple[list[str], Floats]:
+        given = np.flatnonzero(~np.isnan(bound[row]))
+        shares = _by_column(bound, row, self.moments, self.candidates, choice)
+        return [self.columns.names[column] for column in given], shares[given]
+
+    def telling(self, inflation: Floats, choice: int, top: int) -> Iterator[tuple[int, str, float]]:
+        weight, mean, m2 = self.moments[:, :3].transpose(1, 0, 2)
+        return telling_means(self.columns.names, weight, mean, m2, top)
+
+    def absorb(self, other: Self, transfer: Transfer) -> None:
+        self.columns.add(other.columns.names)
+        self.grow(0)
+        cells, ours, theirs = self._paired(other, transfer)
+        merged = _combined(ours, theirs)
+        if transfer.removes:
+            merged = _tidied(merged, ours)
+        self.moments[cells] = merged.transpose(1, 0, 2)
+
+    def check_removal(self, other: Self, transfer: Transfer) -> None:
+        names = other.columns.names
+        if (missing := self.columns.find(names) < 0).any():
+            raise InputError(
+                f"cannot unlearn field {shown(names[missing.argmax()])}: never learned"
+            )
+        _, ours, theirs = self._paired(other, transfer)
+        left = _combined(ours, theirs)
+        records = np.append(transfer.records_left.sum(), transfer.records_left[transfer.classes])
+        for failed, why in _removal_faults(left, ours, theirs, records[:, None]):
+            if failed.any():
+                raise InputError(
+                    f"cannot unlearn field {shown(names[failed.any(0).argmax()])}: {why}"
+                )
+
+    def _paired(
+        self, other: Self, transfer: Transfer
+    ) -> tuple[tuple[np.ndarray, ...], Floats, Floats]:
+        """The cells that `other` touches, and both sides' (4, rows, columns) moments in them."""
+        rows = np.append(POOLED, transfer.classes + 1)
+        cells = np.ix_(rows, np.arange(4), self.columns.find(other.columns.names))
+        factors = np.append(-1.0 if transfer.removes else 1.0, transfer.factors)
+        theirs = other.moments.transpose(1, 0, 2).copy()
+        theirs[[WEIGHT, M2, NONZERO]] *= factors[:, None]
+        return cells, self.moments[cells].transpose(1, 0, 2), theirs
+
+    def rescale(self, factors: Floats) -> None:
+        self.moments[1:, [WEIGHT, M2, NONZERO]] *= factors[:, None, None]
+
+    def describe(self, choice: int) -> str:
+        own, largest = self.candidates[choice]
+        whose = "each column's" if own else "the largest column's"
+        return f"variance floor of {own or largest:g} times {whose} variance"
+
+    @property
+    def nbytes(self) -> int:
+        return self.moments.nbytes
+
+    def dump(self) -> Saved:
+        return {"columns": self.columns.names, "moments": pack(self.moments)}
+
+    def restore(self, saved: Saved, classes: int) -> None:
+        self.columns = Columns(saved["columns"])
+        if len(self.columns) > MAX_NUMERIC_COLUMNS:
+            raise ValueError("there are too many numeric columns")
+        self.moments = unpack(saved["moments"], 1 + classes, 4, len(self.columns), least=-np.inf)
+        if (self.moments[:, [WEIGHT, M2, NONZERO]] < 0).any():
+            raise ValueError("a weight or a variance is negative")
+        if (np.abs(self.moments[:, MEAN]) > 2 * MAX_MAGNITUDE).any():
+            raise ValueError("a mean is out of range")
+
+
+def telling_means(
+    names: tuple[str, ...], weight: Floats, mean: Floats, m2: Floats, top: int
+) -> Iterator[tuple[int, str, float]]:
+    """Ranks columns by how far a class's mean is from the pooled one, which is in row 0."""
+    spread = np.sqrt(m2[POOLED] / np.maximum(weight[POOLED], 1e-300))
+    usable = (weight[1:] > 0) & (spread > 0)
+    distances = np.where(usable, mean[1:] - mean[POOLED], 0) / np.where(spread > 0, spread, 1)
+    for label, row in enumerate(distances):
+        for column in np.argsort(-np.abs(row), kind="stable")[:top]:
+            if row[column]:
+                side = "high" if row[column] > 0 else "low"
+                yield label, f"{names[column]} {side}", float(row[column] ** 2 / 2)
+
+
+def _combined(ours: Floats, theirs: Floats) -> Floats:
+    """Chan, Golub and LeVeque's (1979) formula. With negative weights it subtracts."""
+    merged = ours + theirs
+    is_filled = merged[WEIGHT] > ROUNDING * ours[WEIGHT]
+    share = np.divide(theirs[WEIGHT], merged[WEIGHT], np.zeros_like(ours[WEIGHT]), where=is_filled)
+    gap = theirs[MEAN] - ours[MEAN]
+    merged[MEAN] = ours[MEAN] + gap * share
+    merged[M2] += gap * gap * ours[WEIGHT] * share
+    return np.where(is_filled, merged, 0.0)
+
+
+def _noise(before: Floats) -> Floats:
+    """A bound on the rounding error in M2."""
+    cross_term = np.abs(before[MEAN]) * np.sqrt(before[WEIGHT]) * np.sqrt(before[M2])
+    return 4e-15 * (before[M2] + cross_term)  # type: ignore[no-any-return]
+
+
+def _tidied(left: Floats, before: Floats) -> Floats:
+    """Clears the rounding that a subtraction leaves where there should be nothing."""
+    left[M2] *= left[M2] > _noise(before) * _amplification(left, before)
+    left[MEAN:] *= left[NONZERO] > ROUNDING * before[NONZERO]
+    return left
+
+
+def _amplification(left: Floats, before: Floats) -> Floats:
+    """Taking most of a weight away magnifies the error in what is left."""
+    return np.divide(  # type: ignore[no-any-return]
+        before[WEIGHT], left[WEIGHT], np.ones_like(left[WEIGHT]), where=left[WEIGHT] > 0
+    )
+
+
+def _removal_faults(
+    left: Floats, before: Floats, taken: Floats, records_left: Floats
+) -> Iterator[tuple[Flags, str]]:
+    noise = _noise(before) * _amplification(left, before)
+    overdrawn = before + taken < -ROUNDING * before
+    yield (
+        overdrawn[WEIGHT] | overdrawn[NONZERO] | (left[M2] < -1e3 * noise - 1e-9 * before[M2]),
+        "these values were never learned",
+    )
+    # Where M2 is down to noise, what is left is either one value repeated or lost to rounding.
+    # The mean settles it, for it is large against the noise only in the first case.
+    is_single = (records_left <= 1) | (np.abs(left[WEIGHT] - 1) < ROUNDING)
+    tolerance = np.where(is_single, 1e2, 1e-4) * np.abs(left[MEAN])
+    yield (
+        (left[NONZERO] > ROUNDING * before[NONZERO])
+        & (left[M2] < 1e3 * noise)
+        & (noise > tolerance**2 * left[WEIGHT]),
+        "the value is so extreme that the precision of the others is gone; relearn without it",
+    )
+
+
+@kernel
+def sweep(
+    x: Floats, steps: Floats, moments: Floats, candidates: Floats, scores: Floats, trials: Floats,
+    first_trial: int, pools_unweighted: bool, choice: int, start: int, stop: int,
+) -> None:  # fmt: skip
+    floors = np.empty(x.shape[1])
+    classes, width = len(moments) - 1, x.shape[1]
+    floors_are_stale = True
+    for i in range(start, stop):
+        probe = int(steps[i, PROBE])
+        if probe >= 0:
+            for k in range(len(candidates)):
+                _set_floors(floors, moments, candidates[k, OWN], candidates[k, LARGEST])
+                for c in range(classes):
+                    trials[probe, first_trial + k, c] = _score(
+                        x, i, moments, c + 1, floors, 0, width
+                    )
+            floors_are_stale = True
+        if len(scores):
+            if floors_are_stale:
+                _set_floors(floors, moments, candidates[choice, OWN], candidates[choice, LARGEST])
+                floors_are_stale = False
+            for c in range(classes):
+                scores[i, c] += _score(x, i, moments, c + 1, floors, 0, width)
+        label = int(steps[i, LABEL])
+        if label >= 0:
+            weight = 1.0 if pools_unweighted else steps[i, GAIN] / steps[i, INFLATION]
+            _learn(x, i, moments, POOLED, weight)
+            _learn(x, i, moments, label + 1, steps[i, GAIN])
+            floors_are_stale = True
+
+
+@kernel
+def _learn(x: Floats, i: int, moments: Floats, row: int, gain: float) -> None:
+    for j in range(x.shape[1]):
+        value, before = x[i, j], moments[row, WEIGHT, j]
+        added = gain if value == value else 0.0
+        gap = value - moments[row, MEAN, j] if value == value else 0.0
+        share = added / (before + gain)
+        moments[row, WEIGHT, j] = before + added
+        moments[row, MEAN, j] += gap * share
+        moments[row, M2, j] += gap * gap * (before * share)
+        moments[row, NONZERO, j] += added if value != 0 else 0.0
+
+
+@summing_kernel
+def _set_floors(floors: Floats, moments: Floats, own: float, largest: float) -> None:
+    """A column that has never varied says nothing about the class, and is marked with -1."""
+    for j in range(len(floors)):
+        m2 = moments[POOLED, M2, j]
+        floors[j] = m2 / moments[POOLED, WEIGHT, j] if m2 > 0 else 0.0
+    most = 0  # The bits of positive floats sort as they do, and a maximum of integers vectorises.
+    for j in range(len(floors) if largest else 0):
+        most = max(most, bits_of(floors[j]))
+    shared = largest * float_of(most)
+    for j in range(len(floors)):
+        floors[j] = own * floors[j] + shared if floors[j] > 0 else -1.0
+
+
+@summing_kernel
+def _score(
+    x: Floats, i: int, moments: Floats, row: int, floors: Floats, start: int, stop: int
+) -> float:
+    """The log-density, but for a constant. A class that has not seen a column uses the pool's.
+
+    The variances change with every record, so their logarithms cannot be kept. Instead the
+    mantissas are multiplied and the exponents added, and one logarithm serves a thousand columns.
+    """
+    total = 0.0
+    while start < stop:
+        squares, mantissas, exponents = 0.0, 1.0, 0
+        for j in range(np.uint64(start), np.uint64(min(start + 1000, stop))):
+            weight, mean, m2 = moments[row, WEIGHT, j], moments[row, MEAN, j], moments[row, M2, j]
+            pooled_weight, pooled_mean = moments[POOLED, WEIGHT, j], moments[POOLED, MEAN, j]
+            pooled_m2, value, floor = moments[POOLED, M2, j], x[i, j], floors[j]
+            mean, m2 = (mean if weight > 0 else pooled_mean), (m2 if weight > 0 else pooled_m2)
+            weight = weight if weight > 0 else pooled_weight
+            precision = weight / (m2 + weight * floor)
+            precision = precision if precision < _MOST_PRECISION else _MOST_PRECISION
+            counts = (value == value) & (floor >= 0)
+            squares += (value - mean) * (value - mean) * precision if counts else 0.0
+            bits = bits_of(precision if counts else 1.0)
+            exponents += (bits >> 52) - 1023
+            mantissas *= float_of(bits & 0xFFFFFFFFFFFFF | 1023 << 52)
+        total += np.log(mantissas) + exponents * LOG_2 - squares
+        start += 1000
+    return 0.5 * total
+
+
+@kernel
+def _by_column(x: Floats, i: int, moments: Floats, candidates: Floats, choice: int) -> Floats:
+    floors, shares = np.empty(x.shape[1]), np.empty((x.shape[1], len(moments) - 1))
+    _set_floors(floors, moments, candidates[choice, OWN], candidates[choice, LARGEST])
+    for j in range(len(shares)):
+        for c in range(shares.shape[1]):
+            shares[j, c] = _score(x, i, moments, c + 1, floors, j, j + 1)
+    return shares

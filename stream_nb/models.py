@@ -1,0 +1,226 @@
+"""The models: `NaiveBayes` for real records, and five textbook presets of the same core."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+from stream_nb.core import Core
+from stream_nb.errors import OptionError
+from stream_nb.model import Model
+from stream_nb.options import DEFAULT_MAX_MEMORY, Options
+
+Names = str | Iterable[str | int] | None
+
+
+class NaiveBayes(Model):
+    """One model for records that mix numbers, categories, text and gaps, with no set-up.
+
+    Args:
+        numeric, counts, binary, category, text, correlated: Names or globs of the fields of each
+            kind. Any other field's kind is inferred from its name and its first value.
+        ignore: Names or globs of fields to leave out. A declared kind beats it.
+        word_pairs: Whether each pair of neighbouring words in a text is a feature too.
+        smoothing: "auto" tunes the variance floor, alpha and the scoring of text. A number is
+            alpha, with raw counts and the least floor.
+        calibrate: Whether to temper the likelihoods, so that 0.9 means nine times in ten.
+        half_life: Forget at this rate: a number of records, a duration such as "6h", or "auto".
+        time: The field that holds the event's time, for a half-life that is a duration.
+        max_memory: Bytes, or a size such as "2GiB". At this cap the rarest words are dropped.
+
+    >>> model = NaiveBayes()
+    >>> model.learn_one({"amount": 900, "country": "XX", "note": "urgent wire"}, "fraud")
+    >>> model.learn_one({"amount": 12.5, "country": "NZ", "note": "coffee"}, "ok")
+    >>> model.predict_one({"note": "Urgent!", "country": None})
+    'fraud'
+    >>> model.kinds
+    {'amount': 'numeric', 'country': 'text', 'note': 'text'}
+    """
+
+    def __init__(
+        self,
+        *,
+        numeric: Names = None,
+        counts: Names = None,
+        binary: Names = None,
+        category: Names = None,
+        text: Names = None,
+        correlated: Names = None,
+        ignore: Names = None,
+        word_pairs: bool = False,
+        smoothing: float | Literal["auto"] = "auto",
+        calibrate: bool = True,
+        half_life: float | str | None = None,
+        time: str | None = None,
+        max_memory: int | str = DEFAULT_MAX_MEMORY,
+    ) -> None:
+        super().__init__(
+            Options.of(
+                numeric=numeric, counts=counts, binary=binary, category=category, text=text,
+                correlated=correlated, ignore=ignore, word_pairs=word_pairs, smoothing=smoothing,
+                calibrate=calibrate, half_life=half_life, time=time, max_memory=max_memory,
+            )
+        )  # fmt: skip
+
+
+def _textbook(preset: str, smoothing: float, prior: Any, fit_prior: bool, **rest: Any) -> Options:
+    """`force_alpha` has no part here: an alpha below 1e-10 is always raised to that."""
+    if isinstance(smoothing, str):
+        raise OptionError(f"a preset's smoothing is a number, not {smoothing!r}")
+    if prior is None:
+        prior = "learned" if fit_prior else "uniform"
+    return Options.of(preset=preset, smoothing=smoothing, calibrate=False, prior=prior, **rest)
+
+
+class GaussianNB(Model):
+    """A Gaussian for each class and column, with the numbers of scikit-learn's `fit`.
+
+    >>> model = GaussianNB().partial_fit([[0.0], [1.0]], ["low", "low"])
+    >>> model.partial_fit([[9.0], [11.0]], ["high", "high"]).predict([[8.0]]).tolist()
+    ['high']
+    """
+
+    def __init__(
+        self,
+        *,
+        priors: Sequence[float] | None = None,
+        var_smoothing: float = 1e-9,
+        ignore: Names = None,
+        max_memory: int | str = DEFAULT_MAX_MEMORY,
+    ) -> None:
+        super().__init__(
+            _textbook("gaussian", var_smoothing, priors, True, ignore=ignore, max_memory=max_memory)
+        )
+
+
+class MultinomialNB(Model):
+    """For counts, or for raw text.
+
+    >>> model = MultinomialNB().fit([{"a": 98}, {"b": 2}], ["long", "short"])
+    >>> round(model.predict_proba_one({"a": 1, "unseen": 2})["long"], 2)
+    0.8
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Sequence[float] | None = None,
+        ignore: Names = None,
+        max_memory: int | str = DEFAULT_MAX_MEMORY,
+    ) -> None:
+        super().__init__(
+            _textbook(
+                "multinomial", alpha, class_prior, fit_prior, ignore=ignore, max_memory=max_memory
+            )
+        )
+
+
+class ComplementNB(Model):
+    """For counts or text with unbalanced classes. As in scikit-learn, the prior plays no part.
+
+    >>> ComplementNB().fit(["cheap pills", "lunch?"], ["spam", "ham"]).predict_one("pills")
+    'spam'
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Sequence[float] | None = None,
+        norm: bool = False,
+        ignore: Names = None,
+        max_memory: int | str = DEFAULT_MAX_MEMORY,
+    ) -> None:
+        super().__init__(
+            _textbook(
+                "complement", alpha, None, False, norm=norm, ignore=ignore, max_memory=max_memory
+            )
+        )
+
+
+class BernoulliNB(Model):
+    """For flags, or the presence of words. A value over `binarize` is present.
+
+    >>> BernoulliNB().fit([[1, 0], [0, 1]], ["a", "b"]).predict([[0, 3]]).tolist()
+    ['b']
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        force_alpha: bool = True,
+        binarize: float | None = 0.0,
+        fit_prior: bool = True,
+        class_prior: Sequence[float] | None = None,
+        ignore: Names = None,
+        max_memory: int | str = DEFAULT_MAX_MEMORY,
+    ) -> None:
+        super().__init__(
+            _textbook(
+                "bernoulli",
+                alpha,
+                class_prior,
+                fit_prior,
+                binarize=binarize or 0.0,
+                ignore=ignore,
+                max_memory=max_memory,
+            )
+        )
+
+
+class CategoricalNB(Model):
+    """For categories. Whole numbers are codes: such a column has its largest code + 1 values.
+
+    >>> model = CategoricalNB().fit([{"sky": "grey"}, {"sky": "blue"}], ["rain", "dry"])
+    >>> model.predict_one({"sky": "grey"})
+    'rain'
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Sequence[float] | None = None,
+        min_categories: int | Sequence[int] | None = None,
+        ignore: Names = None,
+        max_memory: int | str = DEFAULT_MAX_MEMORY,
+    ) -> None:
+        least = (
+            min_categories
+            if isinstance(min_categories, Iterable)
+            else filter(None, [min_categories])
+        )
+        super().__init__(
+            _textbook(
+                "categorical",
+                alpha,
+                class_prior,
+                fit_prior,
+                min_categories=least,
+                ignore=ignore,
+                max_memory=max_memory,
+            )
+        )
+
+
+BY_PRESET: dict[str | None, type[Model]] = {
+    None: NaiveBayes,
+    "gaussian": GaussianNB,
+    "multinomial": MultinomialNB,
+    "complement": ComplementNB,
+    "bernoulli": BernoulliNB,
+    "categorical": CategoricalNB,
+}
+
+
+def model_of(core: Core) -> Model:
+    """The model, of the class that its options name, around an existing state."""
+    model = object.__new__(BY_PRESET[core.options.preset])
+    model.__setstate__(core)
+    return model

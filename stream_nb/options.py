@@ -1,0 +1,133 @@
+"""The options that shape a model. They are stored with it."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+import msgspec
+
+from stream_nb.errors import OptionError
+
+KINDS = ("numeric", "counts", "binary", "category", "text", "correlated")
+PRESETS = ("gaussian", "multinomial", "bernoulli", "complement", "categorical")
+DEFAULT_MAX_MEMORY = 2**30
+
+_LEAST_MEMORY = 2**16
+_SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_BYTES = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", start=1)
+    for suffix, base in {"": 1024, "ib": 1024, "b": 1000}.items()
+}
+
+
+def _quantity(text: str, units: dict[str, Any], example: str) -> float:
+    found = re.fullmatch(r"\s*(\d+\.?\d*)\s*([a-z]*)\s*", text.lower())
+    if not found or found[2] not in units:
+        raise OptionError(f"expected {example}, but got {text!r}")
+    return float(float(found[1]) * units[found[2]])
+
+
+def seconds(duration: str) -> float:
+    """
+    >>> seconds("6h")
+    21600.0
+    """
+    return _quantity(duration, _SECONDS, 'a duration such as "90s", "30m", "6h" or "7d"')
+
+
+def byte_count(size: str) -> int:
+    """
+    >>> byte_count("1.5 KiB")
+    1536
+    """
+    return int(_quantity(size, _BYTES, 'a size such as "500MB" or "2GiB"'))
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """See `NaiveBayes` for their meaning. The last four belong to the presets."""
+
+    preset: str | None = None
+    numeric: tuple[str, ...] = ()
+    counts: tuple[str, ...] = ()
+    binary: tuple[str, ...] = ()
+    category: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    correlated: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    word_pairs: bool = False
+    smoothing: float | Literal["auto"] = "auto"
+    calibrate: bool = True
+    half_life: float | str | None = None
+    time: str | None = None
+    max_memory: int = DEFAULT_MAX_MEMORY
+    prior: tuple[float, ...] | Literal["learned", "uniform"] = "learned"
+    binarize: float = 0.0
+    norm: bool = False
+    min_categories: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        """Check options as a user writes them: a lone name for a list, a size with its unit."""
+        plain = {name: _plain(value) for name, value in given.items()}
+        for kind in plain.keys() & {*KINDS, "ignore"}:
+            names = plain[kind] if plain[kind] is not None else []
+            plain[kind] = sorted(set(map(str, names if isinstance(names, list) else [names])))
+        if isinstance(size := plain.get("max_memory"), str | float):
+            plain["max_memory"] = byte_count(size) if isinstance(size, str) else int(size)
+        if isinstance(span := plain.get("half_life"), str) and span.replace(".", "", 1).isdigit():
+            plain["half_life"] = float(span)
+        try:
+            return msgspec.convert(plain, cls)
+        except msgspec.ValidationError as error:
+            raise OptionError(str(error).replace("`$.", "`")) from None
+
+    def __post_init__(self) -> None:
+        if self.preset is not None and self.preset not in PRESETS:
+            raise OptionError(f"preset must be one of {', '.join(PRESETS)}, not {self.preset!r}")
+        if self.smoothing != "auto" and not 0 <= self.smoothing <= 1e15:
+            raise OptionError(f"smoothing must be from 0 to 1e15, not {self.smoothing}")
+        if self.half_life not in (None, "auto") and not 1e-3 <= self.half_lives[0] < math.inf:
+            raise OptionError(f"half_life must be positive, not {self.half_life}")
+        if self.time is not None and not self.ages_by_time:
+            raise OptionError('time needs a half_life that is a duration, such as "6h"')
+        if self.max_memory < _LEAST_MEMORY:
+            raise OptionError(f"max_memory must be at least 64 KiB, not {self.max_memory} bytes")
+        if isinstance(self.prior, tuple) and not (
+            min(self.prior, default=-1) >= 0 and math.isclose(sum(self.prior), 1, rel_tol=1e-5)
+        ):
+            raise OptionError(f"priors must not be negative and must sum to 1: {self.prior}")
+        names = [name for kind in KINDS for name in getattr(self, kind)]
+        if twice := sorted({name for name in names if names.count(name) > 1}):
+            raise OptionError(f'field "{twice[0]}" is declared with two kinds')
+
+    @property
+    def ages_by_time(self) -> bool:
+        return isinstance(self.half_life, str) and self.half_life != "auto"
+
+    @property
+    def half_lives(self) -> tuple[float, ...]:
+        """One for each set of statistics that the model keeps, in records or in seconds."""
+        if self.half_life is None:
+            return (math.inf,)
+        if self.half_life == "auto":
+            return (math.inf, 4096.0, 512.0, 64.0, 8.0, 1.0)
+        return (seconds(self.half_life) if isinstance(self.half_life, str) else self.half_life,)
+
+    def differences(self, other: "Options") -> list[str]:
+        """Each option that differs, in words."""
+        mine, theirs = msgspec.structs.asdict(self), msgspec.structs.asdict(other)
+        return [
+            f"{name} is {mine[name]!r}, not {theirs[name]!r}"
+            for name in mine
+            if mine[name] != theirs[name]
+        ]
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [_plain(item) for item in value]
+    return value

@@ -1,0 +1,45 @@
+"""Arrays as they are stored: a bitmap of the cells that are not zero, then those cells."""
+
+import math
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_nb.arrays import Floats
+
+Saved = dict[str, Any]
+
+_LARGEST = 1e290  # Leaves room for sums, so that what was checked stays finite when merged.
+
+
+def pack(array: np.ndarray[Any, Any]) -> tuple[bytes, bytes]:
+    filled = array != 0
+    return np.packbits(filled).tobytes(), array[filled].astype("<f8", copy=False).tobytes()
+
+
+def unpack(saved: object, *shape: int, least: float = 0.0, most: float = _LARGEST) -> Floats:
+    """Restore an array of a known shape. Raises ValueError unless every cell is in range."""
+    bitmap, data = msgspec.convert(saved, tuple[bytes, bytes])
+    size = math.prod(shape)
+    if len(bitmap) != (size + 7) // 8:
+        raise ValueError(f"an array does not have the shape {shape}")
+    filled = np.unpackbits(np.frombuffer(bitmap, np.uint8), count=size).view(np.bool_)
+    values = np.frombuffer(data, "<f8")
+    if len(values) != np.count_nonzero(filled):
+        raise ValueError("an array is cut short")
+    inside = (values >= max(least, -_LARGEST)) & (values <= most)
+    if not inside.all() or (least > 0 and len(values) < size):
+        raise ValueError("an array holds a value out of range")
+    array = np.zeros(size)
+    array[filled] = values
+    return array.reshape(shape)
+
+
+def unpack_names(saved: object) -> dict[str, int]:
+    """Restore a list of distinct names, as each name's position."""
+    names = msgspec.convert(saved, list[str])
+    positions = {name: position for position, name in enumerate(names)}
+    if len(positions) != len(names):
+        raise ValueError("a name is repeated")
+    return positions

@@ -1,0 +1,140 @@
+"""How much each class weighs, and how the classes age.
+
+This sweep goes first: it gives each record its prior, and tells the likelihoods what to learn.
+"""
+
+import math
+from typing import Self
+
+import numpy as np
+
+from stream_nb.arrays import Floats, Ints, enlarged
+from stream_nb.compiled import kernel
+from stream_nb.likelihoods.base import GAIN, INFLATION, LABEL, PROBE, ROUNDING, Transfer
+from stream_nb.packing import Saved, pack, unpack
+
+# For each class: its weight as of now and with nothing forgotten, its records, its inflation, the
+# time of its last record, and the count of its records at which the tuner looks at another.
+WEIGHT, LIFETIME, RECORDS, INFLATED, LAST_SEEN, NEXT_PROBE = range(6)
+
+# However long a class has been away, its next record leaves this much of what it knew. So a rare
+# class remembers about its last ten records, and is not forgotten away.
+KEPT_AT_LEAST = 0.9
+MOST_INFLATION = 1e30
+
+# A class is probed at every record at first, and then ever less, down to one in this many.
+_LONGEST_STRIDE = 127
+_RECORDS_PER_STRIDE = 768
+
+
+class ClassWeights:
+    def __init__(self, half_life: float, ages_by_time: bool) -> None:
+        self.half_life, self.ages_by_time = half_life, ages_by_time
+        self.state = np.zeros((6, 0))
+        self.now = np.zeros(1)  # In records, or in seconds.
+
+    def grow(self, classes: int) -> None:
+        known = self.state.shape[1]
+        self.state = enlarged(self.state, 6, classes)
+        self.state[INFLATED, known:] = 1.0
+
+    def absorb(self, other: Self, classes: Ints, sign: float) -> Transfer:
+        """Add another's weights, and say how its likelihoods join ours. It is the later stream."""
+        ours, theirs = self.state[:, classes], other.state.copy()
+        factors = np.full(len(classes), sign)
+        if self.half_life < math.inf:
+            shift = 0.0 if self.ages_by_time else self.now[0]
+            theirs[LAST_SEEN] += shift
+            now = max(self.now[0], other.now[0] + shift)
+            self.state[WEIGHT] *= self._left_after(now - self.now[0])
+            theirs[WEIGHT] *= self._left_after(now - other.now[0] - shift)
+            ours[WEIGHT], self.now[0] = self.state[WEIGHT, classes], now
+            lead = theirs[LAST_SEEN] - ours[LAST_SEEN]
+            ours[INFLATED] /= self._kept(lead, theirs[RECORDS])
+            factors = ours[INFLATED] * self._kept(-lead, ours[RECORDS]) / theirs[INFLATED]
+            ours[LAST_SEEN] += np.maximum(lead, 0) * (theirs[RECORDS] > 0)
+        after = ours[:INFLATED] + sign * theirs[:INFLATED]
+        ours[:INFLATED] = np.where(after > ROUNDING * ours[:INFLATED], after, 0.0)
+        self.state[:, classes] = ours
+        return Transfer(classes, factors, self.state[RECORDS])
+
+    def _left_after(self, elapsed: Floats | float) -> Floats:
+        return np.exp2(-np.maximum(elapsed, 0) / self.half_life)  # type: ignore[no-any-return]
+
+    def _kept(self, elapsed: Floats, newer_records: Floats) -> Floats:
+        least = np.maximum(KEPT_AT_LEAST**newer_records, 1 / MOST_INFLATION)
+        return np.maximum(self._left_after(elapsed), least)
+
+    def dump(self) -> Saved:
+        return {"state": pack(self.state), "now": pack(self.now)}
+
+    def restore(self, saved: Saved, classes: int) -> None:
+        self.state, self.now = unpack(saved["state"], 6, classes), unpack(saved["now"], 1)
+        inflation, records = self.state[INFLATED], self.state[RECORDS]
+        if (inflation < 1).any() or (inflation > MOST_INFLATION).any() or records.sum() > 2**53:
+            raise ValueError("a class's weight is out of range")
+        if ((records > 0) & (self.state[LIFETIME] == 0)).any():
+            raise ValueError("a class has records but no weight")
+
+
+@kernel
+def sweep(
+    labels: Ints, weights: Floats, times: Floats, state: Floats, now: Floats, fixed: Floats,
+    steps: Floats, priors: Floats, trials: Floats, half_life: float, most_records: int,
+    start: int, stop: int,
+) -> tuple[int, int, int]:  # fmt: skip
+    """Returns where it stopped, and how many records it learned and probed.
+
+    It stops early after `most_records`, when `trials` is full, or when a class must be deflated.
+    A probe's prior goes to its first trial, and its label and its importance to the second.
+    """
+    learned = probes = known = 0
+    for c in range(state.shape[1]):
+        known += state[RECORDS, c] > 0
+    for i in range(start, stop):
+        label = labels[i]
+        steps[i, LABEL], steps[i, PROBE] = label, -1
+        if len(priors):
+            set_prior(priors[i], state, fixed, half_life)
+        if label < 0:
+            continue
+
+        records = state[RECORDS, label]
+        if len(trials) and known > 1 and records > 0 and records >= state[NEXT_PROBE, label]:
+            stride = min(1 + int(records * known / _RECORDS_PER_STRIDE), _LONGEST_STRIDE)
+            set_prior(trials[probes, 0], state, fixed, half_life)
+            trials[probes, 1, 0], trials[probes, 1, 1] = label, stride * weights[i]
+            state[NEXT_PROBE, label], steps[i, PROBE] = records + stride, probes
+            probes += 1
+
+        if half_life < np.inf:
+            time = max(times[i], now[0]) if len(times) else now[0] + 1
+            left = np.exp2((now[0] - time) / half_life)
+            for c in range(state.shape[1]):
+                state[WEIGHT, c] *= left
+            kept = np.exp2((state[LAST_SEEN, label] - time) / half_life)
+            state[INFLATED, label] /= max(kept, KEPT_AT_LEAST)
+            now[0] = state[LAST_SEEN, label] = time
+        state[WEIGHT, label] += weights[i]
+        state[LIFETIME, label] += weights[i]
+        state[RECORDS, label] += 1
+        known += records == 0
+        inflation = state[INFLATED, label]
+        steps[i, GAIN], steps[i, INFLATION] = weights[i] * inflation, inflation
+        learned += 1
+        if learned == most_records or 0 < len(trials) == probes or inflation > MOST_INFLATION:
+            return i + 1, learned, probes
+    return stop, learned, probes
+
+
+@kernel
+def set_prior(prior: Floats, state: Floats, fixed: Floats, half_life: float) -> None:
+    """In proportion only. Under forgetting, the long-run shares keep the weight of one record."""
+    share = 0.0
+    if half_life < np.inf:
+        for c in range(len(prior)):
+            share += state[RECORDS, c]
+        share = 1.0 / max(share, 1.0)
+    for c in range(len(prior)):
+        weight = fixed[c] if len(fixed) else state[WEIGHT, c] + share * state[LIFETIME, c]
+        prior[c] = weight if state[RECORDS, c] > 0 else 0.0

@@ -1,0 +1,119 @@
+"""One worker's copy of a model that a group learns together."""
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from stream_nb.core import Core
+from stream_nb.errors import ModelFileError
+from stream_nb.model import Model
+from stream_nb.model_file import sealed, unsealed
+from stream_nb.schema import Field
+
+
+@dataclass(slots=True)
+class Delta:
+    """What a worker learned, and apart from that unlearned, between two commits."""
+
+    learned: Core
+    unlearned: Core | None = None
+
+    def apply_to(self, core: Core) -> None:
+        core.merge(self.learned)
+        if self.unlearned is not None:
+            core.subtract(self.unlearned)
+
+    def dumps(self) -> bytes:
+        unlearned = self.unlearned and self.unlearned.dump()
+        return sealed({"learned": self.learned.dump(), "unlearned": unlearned})
+
+    @classmethod
+    def loads(cls, data: bytes) -> Self:
+        with unsealed(data, "a delta in the model topic") as saved:
+            unlearned = None if saved["unlearned"] is None else Core.restore(saved["unlearned"])
+            return cls(Core.restore(saved["learned"]), unlearned)
+
+
+class Replica:
+    """`committed` is the fold of the group's deltas, the same in every worker, and the only model
+    that is ever saved. `live` answers: it also holds this worker's learning that is on its way.
+    """
+
+    def __init__(self, committed: Model) -> None:
+        self.committed = committed
+        self.discard()
+
+    def discard(self) -> None:
+        """Drop all learning that has not been folded."""
+        self._on_its_way: deque[Delta] = deque()
+        self._open = self._blank_delta()
+        self._rebuild_live()
+
+    def take_delta(self) -> bytes:
+        """What has been learned since the last call, or b"" if nothing has."""
+        delta, live = self._open, self.live.core
+        if not delta.learned.records and delta.unlearned is None:
+            return b""
+        delta.learned.losses[:] = live.losses
+        if live.memories[0].tuner.tuned_at > self._shared_tuning:
+            self._shared_tuning = live.memories[0].tuner.tuned_at
+            for noted, memory in zip(delta.learned.memories, live.memories, strict=True):
+                noted.tuner.adopt(memory.tuner)
+        self._on_its_way.append(delta)
+        self._open = self._blank_delta()
+        live.journal = self._open.learned
+        return delta.dumps()
+
+    def fold(self, data: bytes, own: bool) -> None:
+        """Add the group's next delta. It is `own` if it is the oldest taken here and not folded."""
+        if not data:
+            return
+        delta = self._on_its_way.popleft() if own else Delta.loads(data)
+        evicted = self.committed.core.evicted_words
+        delta.apply_to(self.committed.core)
+        if self.committed.core.evicted_words != evicted:
+            self._rebuild_live()
+        elif not own:
+            delta.apply_to(self.live.core)
+
+    def declare(self, kinds: Mapping[str, str]) -> None:
+        """Fix the kinds of new fields. A field that already has one keeps it."""
+        try:
+            fields = {name: Field.parse(kind) for name, kind in kinds.items()}
+        except ValueError as error:
+            raise ModelFileError(
+                f"a declaration in the model topic is malformed: {error}"
+            ) from None
+        self.committed.core.declare(fields)
+        self.live.core.declare(fields, announce=False)
+
+    def unlearn(self, taken: Core) -> None:
+        """Take back what `live.core.apart` gave. If that is refused, nothing changes."""
+        self.live.core.check_removal(taken)
+        self.live.core.subtract(taken)
+        self._open.unlearned = self._open.unlearned or self._blank_core()
+        self._open.unlearned.merge(taken)
+
+    def _blank_delta(self) -> Delta:
+        return Delta(self._blank_core())
+
+    def _blank_core(self) -> Core:
+        core = Core(self.committed.options)
+        core.evicts = False
+        return core
+
+    def _rebuild_live(self) -> None:
+        self.live = self.committed.copy()
+        live = self.live.core
+        live.evicts = False  # Only the fold evicts, so that all workers drop the same words.
+        for delta in (*self._on_its_way, self._open):
+            delta.apply_to(live)
+        if self._open.learned.records:
+            # The journal numbers its classes as the live model does, and those may have moved.
+            renumbered = self._blank_core()
+            renumbered.labels.add(live.labels.values)
+            renumbered.merge(self._open.learned)
+            self._open.learned = renumbered
+        live.journal = self._open.learned
+        self._shared_tuning = live.memories[0].tuner.tuned_at

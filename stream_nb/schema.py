@@ -1,0 +1,237 @@
+"""Which kind each field has: declared by the user, or inferred from its name and first value."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from datetime import date, time
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import numpy as np
+
+from stream_nb.arrays import Flags
+from stream_nb.encoding.values import is_gap, is_list, is_number, shown, to_flag
+from stream_nb.limits import (
+    MAX_CORRELATED_COLUMNS,
+    MAX_FIELDS,
+    MAX_NAME_LENGTH,
+    MAX_NUMERIC_COLUMNS,
+)
+from stream_nb.options import KINDS, Options
+from stream_nb.table import ARRAY, Table
+
+IGNORED = "ignored"
+PRESENCE = "presence"  # A binary field that holds a set of words or tags, and not one flag.
+COLUMNS = "columns"  # An array whose columns are fields of their own.
+
+_PRESET_KINDS = {
+    "gaussian": "numeric",
+    "multinomial": "counts",
+    "complement": "counts",
+    "bernoulli": "binary",
+    "categorical": "category",
+}
+# A count field is a word of the model, and words are unlimited. Only the first are listed.
+_LISTED_COUNTS = MAX_FIELDS // 2
+
+_FIELD = re.compile(rf"({'|'.join((*KINDS, IGNORED, PRESENCE, COLUMNS))})(?:\[([0-9]{{1,10}})\])?")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z0-9](Id|ID|Uuid|UUID)$|^Unnamed: 0$")
+_TIME_NAME = re.compile(r"(?i:time|date|epoch|(^|[\W_])(ts|at|created|updated)($|[\W_]))|[a-z]At$")
+_ID_OR_TIME = re.compile(
+    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{24,128}"
+    r"|(\d{4}([-/.])\d\d?\3\d\d?|\d\d?([-/.])\d\d?\4\d{4}|\d\d?/\d\d?/\d\d"
+    r"|([a-z]{3},? )?(\d\d?[- ][a-z]{3,9}|[a-z]{3,9} \d\d?,?)[- ]\d{4})"
+    r"([t ,]+\d\d?:\d\d[\d:., +z-]*([ap]m|utc|gmt)?)?",
+    re.IGNORECASE,
+)
+
+
+class Field(NamedTuple):
+    kind: str
+    width: int = 0  # The length of a vector.
+
+    def __str__(self) -> str:
+        return f"{self.kind}[{self.width}]" if self.width else self.kind
+
+    @classmethod
+    def parse(cls, text: str) -> "Field":
+        if not (found := _FIELD.fullmatch(text)):
+            raise ValueError(f"{shown(text)} is not a kind of field")
+        return cls(found[1], int(found[2] or 0))
+
+
+class Schema:
+    """The fields that a model has learned from. A field's first kind is its kind for good."""
+
+    def __init__(self, options: Options, fields: Mapping[str, Field] | None = None) -> None:
+        self.options = options
+        self.fields = dict(fields or {})
+        self._patterns = [(p, kind) for kind in KINDS for p in getattr(options, kind)]
+        self._patterns.sort(key=lambda declared: -len(declared[0].replace("*", "")))
+
+    def plus(self, fields: Mapping[str, Field]) -> "Schema":
+        """A schema with those of `fields` that are new. A schema never changes in place."""
+        new = {name: field for name, field in fields.items() if name not in self.fields}
+        return Schema(self.options, self.fields | new) if new else self
+
+    def declared(self, name: str) -> str | None:
+        """The kind that the options give a field, or an object that it is in."""
+        for pattern, kind in self._patterns:
+            if _covers(pattern, name):
+                return kind
+        if name == self.options.time or any(_covers(p, name) for p in self.options.ignore):
+            return IGNORED
+        return None
+
+    def expected(self, name: str) -> str | None:
+        """The kind that a field has, or would have if its first value were a number."""
+        if name in self.fields:
+            return self.fields[name].kind
+        return self.declared(name) or _PRESET_KINDS.get(self.options.preset or "")
+
+    def get(self, name: str) -> Field | None:
+        field = self.fields.get(name)
+        if field is None and len(self.fields) >= _LISTED_COUNTS and self.expected(name) == "counts":
+            return Field("counts")
+        return field
+
+    def keeps_objects(self, name: str) -> bool:
+        """Whether an object in this field is one value, such as a map of token counts."""
+        if any(pattern.startswith(f"{name}.") for pattern, _ in self._patterns):
+            return False
+        if name in self.fields:
+            return self.fields[name].kind in ("counts", PRESENCE)
+        return self.expected(name) in ("counts", "binary")
+
+    def infer(
+        self, table: Table, learned: Flags, reserved: Collection[str], refused: dict[int, str]
+    ) -> dict[str, tuple[Field, int]]:
+        """The fields that the `learned` rows bring, each with the row that decides its kind."""
+        found: dict[str, tuple[Field, int]] = {}
+        firsts = sorted(self._first_values(table, learned, reserved), key=lambda first: first[0])
+        if not firsts:
+            return found
+        columns = dict.fromkeys((*KINDS, IGNORED, PRESENCE, COLUMNS), 0)
+        for field in self.fields.values():
+            columns[field.kind] += field.width or 1
+        for row, name, value in firsts:
+            if name in found or row in refused:
+                continue
+            field, count = self._field(name, value), len(self.fields) + len(found)
+            if field == Field("counts") and count >= _LISTED_COUNTS and is_number(value):
+                continue
+            if problem := _excess(name, field, count, columns[field.kind]):
+                refused[row] = problem
+            else:
+                found[name] = field, row
+                columns[field.kind] += field.width or 1
+        return found
+
+    def _first_values(
+        self, table: Table, learned: Flags, reserved: Collection[str]
+    ) -> Iterator[tuple[int, str, Any]]:
+        def is_new(name: str) -> bool:
+            return name not in self.fields and name not in reserved and not self.ignores(name)
+
+        for block in table.blocks:
+            if self.fields.keys() >= {*block.names}.difference(reserved):
+                continue
+            usable = ~np.isnan(block.matrix) & learned[block.rows, None]
+            for position, first in enumerate(usable.argmax(axis=0).tolist()):
+                if usable[first, position] and is_new(name := block.names[position]):
+                    yield int(block.rows[first]), name, float(block.matrix[first, position])
+        for column in table.columns:
+            if not is_new(column.name):
+                continue
+            if isinstance(column.values, list):
+                cells = column.cells()
+            else:
+                vector = np.broadcast_to(0.0, column.values.shape[1])
+                cells = ((int(row), vector) for row in column.rows)
+            for row, value in cells:
+                if learned[row] and not is_gap(value):
+                    yield row, column.name, value
+                    break
+
+    def ignores(self, name: str) -> bool:
+        return self.declared(name) == IGNORED
+
+    def _field(self, name: str, value: Any) -> Field:
+        items = [item for item in value if not is_gap(item)][:1] if _is_python_list(value) else []
+        is_vector = is_list(value) and all(map(is_number, items)) and not isinstance(value, set)
+        if isinstance(value, np.ndarray):
+            is_vector = value.ndim == 1 and value.dtype.kind in "biuf"
+        if name == ARRAY and isinstance(value, np.ndarray) and self.splits_arrays():
+            return Field(COLUMNS, len(value))
+        kind = self.declared(name) or self._undeclared(name, value, is_vector, items)
+        if kind == "binary" and not is_vector and not self._is_flag(value):
+            return Field(PRESENCE)
+        has_width = is_vector and kind in ("numeric", "correlated", "counts", "binary")
+        return Field(kind, len(value) if has_width else 0)
+
+    def _undeclared(self, name: str, value: Any, is_vector: bool, items: list[Any]) -> str:
+        preset = _PRESET_KINDS.get(self.options.preset or "")
+        if (preset is None or not is_number(value)) and _is_id_or_time(name, value):
+            return IGNORED
+        if is_list(value) and any(is_list(item) or isinstance(item, dict) for item in items):
+            return IGNORED
+        if isinstance(value, str):
+            return "text" if preset in (None, "counts") else preset
+        if preset or is_vector:
+            return preset or "numeric"
+        if isinstance(value, bool | np.bool_):
+            return "binary"
+        return "category" if is_list(value) else "numeric"
+
+    def splits_arrays(self) -> bool:
+        """Whether an array's columns are fields of their own, named "0", "1" and so on."""
+        patterns = [*self.options.ignore, *(pattern for pattern, _ in self._patterns)]
+        is_mixed = self.options.time is not None or any(pattern != "*" for pattern in patterns)
+        return is_mixed or self.expected(ARRAY) in ("category", "text")
+
+    def _is_flag(self, value: Any) -> bool:
+        if self.options.preset and isinstance(value, str):
+            return False
+        try:
+            to_flag(value)
+        except ValueError:
+            return False
+        return True
+
+
+def _is_python_list(value: Any) -> bool:
+    return is_list(value) and not isinstance(value, np.ndarray)
+
+
+def _covers(pattern: str, name: str) -> bool:
+    return name == pattern or name.startswith(f"{pattern}.") or fnmatchcase(name, pattern)
+
+
+def _is_id_or_time(name: str, value: Any) -> bool:
+    if isinstance(value, date | time | np.datetime64 | UUID):
+        return True
+    if isinstance(value, bool | np.bool_) or is_list(value):
+        return False
+    if _ID_NAME.search(name):
+        return True
+    if isinstance(value, str) and not (value.isdecimal() and len(value) < 20):
+        return len(value) <= 128 and _ID_OR_TIME.fullmatch(value.strip()) is not None
+    # The name alone is not enough: "response_time" is a measurement.
+    count = int(value) if isinstance(value, str) else value
+    return bool(_TIME_NAME.search(name)) and is_number(count) and count >= 1e8
+
+
+def _excess(name: str, field: Field, fields: int, columns: int) -> str | None:
+    if len(name) > MAX_NAME_LENGTH:
+        return f"the name of field {shown(name)} is over {MAX_NAME_LENGTH:,} characters long"
+    limit = {"numeric": MAX_NUMERIC_COLUMNS, "correlated": MAX_CORRELATED_COLUMNS}.get(field.kind)
+    if fields >= MAX_FIELDS:
+        what = f"{MAX_FIELDS:,} fields"
+    elif limit and columns + (field.width or 1) > limit:
+        what = f"{limit:,} {field.kind} columns"
+    else:
+        return None
+    return (
+        f"field {shown(name)} would pass the limit of {what};"
+        " if these are counts of words, declare them as counts, or else ignore them"
+    )
