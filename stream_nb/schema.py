@@ -187,7 +187,7 @@ class Schema:
         """Whether an array's columns are fields of their own, named "0", "1" and so on."""
         patterns = [*self.options.ignore, *(pattern for pattern, _ in self._patterns)]
         is_mixed = self.options.time is not None or any(pattern != "*" for pattern in patterns)
-        return is_mixed or self.expected(ARRAY) in ("category", "text")
+        return is_mixed or self.expected(ARRAY) in ("category", "text", COLUMNS)
 
     def _is_flag(self, value: Any) -> bool:
         if self.options.preset and isinstance(value, str):
