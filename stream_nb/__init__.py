@@ -1,0 +1,33 @@
+"""Naive Bayes for streams: exact at any batch size, mergeable, and compiled."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stream_nb.model_file import load
+    from stream_nb.models import (
+        BernoulliNB,
+        CategoricalNB,
+        ComplementNB,
+        GaussianNB,
+        MultinomialNB,
+        NaiveBayes,
+    )
+
+__all__ = [
+    "BernoulliNB",
+    "CategoricalNB",
+    "ComplementNB",
+    "GaussianNB",
+    "MultinomialNB",
+    "NaiveBayes",
+    "load",
+]
+
+
+def __getattr__(name: str) -> object:
+    # Importing numba takes longer than `stream-nb --help` may, so it waits for the first use.
+    if name not in __all__:
+        raise AttributeError(f"module 'stream_nb' has no attribute {name!r}")
+    module = "model_file" if name == "load" else "models"
+    return getattr(import_module(f"stream_nb.{module}"), name)

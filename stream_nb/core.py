@@ -22,7 +22,7 @@ from stream_nb.limits import MAX_CLASSES
 from stream_nb.memory import NOTHING, Memory, Passage
 from stream_nb.options import Options
 from stream_nb.packing import Saved, pack, unpack
-from stream_nb.priors import RECORDS, WEIGHT
+from stream_nb.priors import RECORDS
 from stream_nb.schema import IGNORED, Field, Schema
 from stream_nb.table import Table
 
@@ -187,14 +187,11 @@ class Core:
         """A prior by class number that replaces the learned one, or an empty array."""
         if shares is None and self.options.prior == "learned":
             return _LEARNED_PRIOR
-        fixed = np.ones(len(self.labels))
+        fixed = np.full(len(self.labels), 1.0 if shares is None else np.nan)
         if shares is not None:
-            named = {self.labels.find(label): share for label, share in shares.items()}
-            named.pop(None, None)
-            others = [number for number in self.order.tolist() if number not in named]
-            weights = self.memory.weights.state[WEIGHT, others] + 1e-9
-            fixed[others] = max(1 - sum(shares.values()), 1e-300) * weights / weights.sum()
-            fixed[np.array(list(named), np.int64)] = list(named.values())
+            for label, share in shares.items():
+                if (number := self.labels.find(label)) is not None:
+                    fixed[number] = share
         elif isinstance(self.options.prior, tuple) and len(self.order):
             self._check_prior_covers(len(self.order))
             fixed[self.order] = self.options.prior

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_nb import priors
-from stream_nb.calibration import best_score, set_probabilities
+from stream_nb.arrays import Floats
+from stream_nb.calibration import set_probabilities
 from stream_nb.labels import Label
 from stream_nb.memory import Passage
 
@@ -36,30 +37,33 @@ class Evidence:
             self._names += names
             parts.append(part)
         self._shares = np.concatenate(parts)
-        self._prior = np.empty(memory.classes)
-        priors.set_prior(
-            self._prior, memory.weights.state, passage.fixed_prior, memory.weights.half_life
-        )
-        self._scores = self._shares.sum(axis=0)
-        self._logs = np.empty(memory.classes)
-        set_probabilities(
-            self._scores[None], self._prior[None], np.arange(memory.classes), self._logs[None],
-            memory.tuner.strength, memory.tuner.power, True, 0, 1,
-        )  # fmt: skip
+        learned, tuner = np.empty((1, memory.classes)), memory.tuner
+        priors.set_prior(learned[0], memory.weights.state, memory.weights.half_life)
+
+        def log_probabilities(scores: Floats) -> Floats:
+            logs = np.empty_like(learned)
+            set_probabilities(
+                scores[None], learned, passage.fixed_prior, np.arange(memory.classes), logs,
+                tuner.strength, tuner.form, True, 0, 1,
+            )  # fmt: skip
+            return logs[0]  # type: ignore[no-any-return]
+
+        self._before = log_probabilities(np.zeros(memory.classes))
+        self._logs = log_probabilities(self._shares.sum(axis=0))
 
     def explain(
         self, labels: list[Label], order: list[int], winner: int | None = None
     ) -> Explanation:
         """`winner` is the class to account for, if not the likeliest."""
-        if best_score(self._scores, self._prior) == -np.inf:
+        ranked = sorted((c for c in order if self._logs[c] > -np.inf), key=lambda c: -self._logs[c])
+        if not ranked:
             return Explanation(None, None, 0.0, {})
-        ranked = sorted((c for c in order if self._prior[c] > 0), key=lambda c: -self._logs[c])
         winner = ranked[0] if winner is None else winner
         rival = next((c for c in ranked if c != winner), None)
         if rival is None:
             return Explanation(labels[winner], None, 0.0, {})
         log_odds = float(self._logs[winner] - self._logs[rival])
-        prior = float(np.log(self._prior[winner] / self._prior[rival]))
+        prior = float(self._before[winner] - self._before[rival])
         raw = self._shares[:, winner] - self._shares[:, rival]
         # Calibration tempers the evidence as a whole, so each share shrinks in proportion.
         tempering = (log_odds - prior) / raw.sum() if abs(raw.sum()) > 1e-12 else 1.0

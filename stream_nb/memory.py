@@ -140,7 +140,7 @@ class Passage:
             until_round = tuner.records_until_round(memory.records) if self._tunes else -1
             self.position, learned, probes = priors.sweep(
                 batch.labels, batch.weights, batch.times, weights.state, weights.now,
-                self.fixed_prior, self._steps, self._priors, trials, weights.half_life,
+                self._steps, self._priors, trials, weights.half_life, weights.kept_at_least,
                 until_round, start, stop,
             )  # fmt: skip
             lesson = Lesson(start, self.position, self._steps, inflation, self._scores, trials)
@@ -148,8 +148,8 @@ class Passage:
                 memory.likelihoods[kind].sweep(bound, lesson, memory.choice(kind))
             if self._order is not None:
                 set_probabilities(
-                    self._scores, self._priors, self._order, self.probabilities,
-                    tuner.strength, tuner.power, as_logs, start, self.position,
+                    self._scores, self._priors, self.fixed_prior, self._order, self.probabilities,
+                    tuner.strength, tuner.form, as_logs, start, self.position,
                 )  # fmt: skip
             memory.records += learned
             if probes:

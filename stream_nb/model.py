@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_nb.arrays import Floats
 from stream_nb.batch import Batch, stranger_message, strangers
+from stream_nb.calibration import FORMS
 from stream_nb.core import Core
 from stream_nb.errors import InputError
 from stream_nb.explanation import Evidence, Explanation
@@ -87,7 +88,9 @@ class Model:
             kind: own.describe(memory.choice(kind)) for kind, own in memory.likelihoods.items()
         }
         if self.options.calibrate:
-            tuning["calibration"] = f"strength {tuner.strength:.3g}, power {tuner.power:g}"
+            power, tempers_prior = FORMS[tuner.form]
+            tempered = "posterior" if tempers_prior else "likelihood"
+            tuning["calibration"] = f"strength {tuner.strength:.3g} and power {power:g} on the {tempered}"
         if self.options.half_life == "auto":
             tuning["half_life"] = f"{memory.weights.half_life:g} records".replace(
                 "inf records", "none"

@@ -14,8 +14,9 @@ from stream_nb.likelihoods.base import GAIN, INFLATION, LABEL, PROBE, ROUNDING, 
 from stream_nb.packing import Saved, pack, unpack
 
 # For each class: its weight as of now and with nothing forgotten, its records, its inflation, the
-# time of its last record, and the count of its records at which the tuner looks at another.
-WEIGHT, LIFETIME, RECORDS, INFLATED, LAST_SEEN, NEXT_PROBE = range(6)
+# time of its last record, the count of its records at which the tuner looks at another, and how
+# many records the model had learned when the class first appeared.
+WEIGHT, LIFETIME, RECORDS, INFLATED, LAST_SEEN, NEXT_PROBE, FIRST_SEEN = range(7)
 
 # However long a class has been away, its next record leaves this much of what it knew. So a rare
 # class remembers about its last ten records, and is not forgotten away.
@@ -25,17 +26,19 @@ MOST_INFLATION = 1e30
 # A class is probed at every record at first, and then ever less, down to one in this many.
 _LONGEST_STRIDE = 127
 _RECORDS_PER_STRIDE = 768
+_MATURE = 0.7
 
 
 class ClassWeights:
     def __init__(self, half_life: float, ages_by_time: bool) -> None:
         self.half_life, self.ages_by_time = half_life, ages_by_time
-        self.state = np.zeros((6, 0))
+        self.kept_at_least = KEPT_AT_LEAST if ages_by_time else min(KEPT_AT_LEAST, max(0.25 ** (1 / half_life), 0.1))
+        self.state = np.zeros((7, 0))
         self.now = np.zeros(1)  # In records, or in seconds.
 
     def grow(self, classes: int) -> None:
         known = self.state.shape[1]
-        self.state = enlarged(self.state, 6, classes)
+        self.state = enlarged(self.state, 7, classes)
         self.state[INFLATED, known:] = 1.0
 
     def absorb(self, other: Self, classes: Ints, sign: float) -> Transfer:
@@ -62,14 +65,14 @@ class ClassWeights:
         return np.exp2(-np.maximum(elapsed, 0) / self.half_life)  # type: ignore[no-any-return]
 
     def _kept(self, elapsed: Floats, newer_records: Floats) -> Floats:
-        least = np.maximum(KEPT_AT_LEAST**newer_records, 1 / MOST_INFLATION)
+        least = np.maximum(self.kept_at_least**newer_records, 1 / MOST_INFLATION)
         return np.maximum(self._left_after(elapsed), least)
 
     def dump(self) -> Saved:
         return {"state": pack(self.state), "now": pack(self.now)}
 
     def restore(self, saved: Saved, classes: int) -> None:
-        self.state, self.now = unpack(saved["state"], 6, classes), unpack(saved["now"], 1)
+        self.state, self.now = unpack(saved["state"], 7, classes), unpack(saved["now"], 1)
         inflation, records = self.state[INFLATED], self.state[RECORDS]
         if (inflation < 1).any() or (inflation > MOST_INFLATION).any() or records.sum() > 2**53:
             raise ValueError("a class's weight is out of range")
@@ -79,8 +82,8 @@ class ClassWeights:
 
 @kernel
 def sweep(
-    labels: Ints, weights: Floats, times: Floats, state: Floats, now: Floats, fixed: Floats,
-    steps: Floats, priors: Floats, trials: Floats, half_life: float, most_records: int,
+    labels: Ints, weights: Floats, times: Floats, state: Floats, now: Floats,
+    steps: Floats, priors: Floats, trials: Floats, half_life: float, kept_at_least: float, most_records: int,
     start: int, stop: int,
 ) -> tuple[int, int, int]:  # fmt: skip
     """Returns where it stopped, and how many records it learned and probed.
@@ -89,20 +92,26 @@ def sweep(
     A probe's prior goes to its first trial, and its label and its importance to the second.
     """
     learned = probes = known = 0
+    total = 0.0
     for c in range(state.shape[1]):
         known += state[RECORDS, c] > 0
+        total += state[RECORDS, c]
     for i in range(start, stop):
         label = labels[i]
         steps[i, LABEL], steps[i, PROBE] = label, -1
         if len(priors):
-            set_prior(priors[i], state, fixed, half_life)
+            set_prior(priors[i], state, half_life)
         if label < 0:
             continue
 
         records = state[RECORDS, label]
-        if len(trials) and known > 1 and records > 0 and records >= state[NEXT_PROBE, label]:
+        if records == 0:
+            state[FIRST_SEEN, label] = total
+        # In a file sorted by class, a class is a poor witness until it is as big as the others.
+        is_filling = 2 * records >= total - state[FIRST_SEEN, label] and records * known < _MATURE * total
+        if len(trials) and known > 1 and records >= state[NEXT_PROBE, label] and not is_filling:
             stride = min(1 + int(records * known / _RECORDS_PER_STRIDE), _LONGEST_STRIDE)
-            set_prior(trials[probes, 0], state, fixed, half_life)
+            set_prior(trials[probes, 0], state, half_life)
             trials[probes, 1, 0], trials[probes, 1, 1] = label, stride * weights[i]
             state[NEXT_PROBE, label], steps[i, PROBE] = records + stride, probes
             probes += 1
@@ -113,12 +122,12 @@ def sweep(
             for c in range(state.shape[1]):
                 state[WEIGHT, c] *= left
             kept = np.exp2((state[LAST_SEEN, label] - time) / half_life)
-            state[INFLATED, label] /= max(kept, KEPT_AT_LEAST)
+            state[INFLATED, label] /= max(kept, kept_at_least)
             now[0] = state[LAST_SEEN, label] = time
         state[WEIGHT, label] += weights[i]
         state[LIFETIME, label] += weights[i]
         state[RECORDS, label] += 1
-        known += records == 0
+        known, total = known + (records == 0), total + 1
         inflation = state[INFLATED, label]
         steps[i, GAIN], steps[i, INFLATION] = weights[i] * inflation, inflation
         learned += 1
@@ -128,7 +137,7 @@ def sweep(
 
 
 @kernel
-def set_prior(prior: Floats, state: Floats, fixed: Floats, half_life: float) -> None:
+def set_prior(prior: Floats, state: Floats, half_life: float) -> None:
     """In proportion only. Under forgetting, the long-run shares keep the weight of one record."""
     share = 0.0
     if half_life < np.inf:
@@ -136,5 +145,5 @@ def set_prior(prior: Floats, state: Floats, fixed: Floats, half_life: float) -> 
             share += state[RECORDS, c]
         share = 1.0 / max(share, 1.0)
     for c in range(len(prior)):
-        weight = fixed[c] if len(fixed) else state[WEIGHT, c] + share * state[LIFETIME, c]
+        weight = state[WEIGHT, c] + share * state[LIFETIME, c]
         prior[c] = weight if state[RECORDS, c] > 0 else 0.0
