@@ -178,6 +178,9 @@ class Producer(ABC):
         """
 
     @abstractmethod
+    def abort(self) -> None: ...
+
+    @abstractmethod
     def close(self) -> None:
         """Drop whatever is unsent, without waiting for the cluster."""
 

@@ -270,6 +270,10 @@ class ConfluentProducer(Producer):
         if self._connections.failures != failures:
             raise TransientError("a connection dropped during a commit")
 
+    def abort(self) -> None:
+        with self._connections.doing("abort"):
+            self._producer.abort_transaction(DEADLINE)
+
     def close(self) -> None:
         # Its own close() hangs on a silent connection.
         if self._producer is not None:

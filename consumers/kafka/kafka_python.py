@@ -291,6 +291,9 @@ class PythonProducer(_Handle, Producer):
         if _connections.failures != failures:
             raise TransientError("a connection dropped during a commit")
 
+    def abort(self) -> None:
+        self._within_deadline("abort", self._client.abort_transaction)
+
     def close(self) -> None:
         self._calls.put(None)
         # Its close() first flushes, and gives up on closing if that times out.

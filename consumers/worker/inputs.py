@@ -1,0 +1,92 @@
+"""The worker's share of the input: where it resumes, and how much it takes at a time."""
+
+from collections.abc import Callable
+
+from consumers.kafka.client import (
+    EARLIEST,
+    LATEST,
+    Admin,
+    Assignment,
+    Batch,
+    Client,
+    Offsets,
+    Partition,
+    TransientError,
+)
+from consumers.worker.ledger import NEW_GROUP, HistoryError, Ledger
+
+_FIRST_LIMIT, _MOST_LIMIT = 256, 8192
+_BATCH_SECONDS = 0.04
+
+
+class Inputs:
+    def __init__(self, client: Client, admin: Admin, group: str, topics: list[str]) -> None:
+        self._client, self._admin, self._group, self._topics = client, admin, group, topics
+        self._limit = _FIRST_LIMIT
+        self._join()
+
+    def _join(self) -> None:
+        self._consumer = self._client.consumer(self._group, member=True)
+        self._consumer.subscribe(self._topics)
+        #: The assignment that is being read. Any other must be resumed first.
+        self.resumed: Assignment | None = None
+
+    def rejoin(self) -> None:
+        """The last resort, since it rebalances the whole group."""
+        old = self._consumer
+        self._join()
+        old.close()
+
+    @property
+    def assignment(self) -> Assignment | None:
+        return self._consumer.assignment
+
+    def poll(self, timeout: float) -> Batch:
+        return self._consumer.poll(self._limit, timeout)
+
+    def pace(self, size: int, seconds: float) -> None:
+        """Size batches by how long they take, so that heavy records cannot outlast a timeout."""
+        if seconds > _BATCH_SECONDS * 2:
+            self._limit = max(1, min(self._limit, size) // 2)
+        elif size == self._limit and seconds < _BATCH_SECONDS / 2:
+            self._limit = min(self._limit * 2, _MOST_LIMIT)
+
+    def resume(self, assignment: Assignment, caught_up: Callable[[], Ledger]) -> Offsets:
+        """Seek to where the model stands, unless that would skip records."""
+        partitions = assignment.partitions
+        # This waits for the last owner's pending commit, so that its delta is in the topic.
+        committed = self._consumer.committed(partitions)
+        earliest = self._admin.offsets(partitions, EARLIEST)
+        ledger = caught_up()
+        latest = self._admin.offsets(partitions, LATEST)
+        starts = {partition: ledger.next_offset(partition) for partition in partitions}
+        for partition, start in starts.items():
+            _refuse_gap(partition, start, committed.get(partition, 0), earliest, latest)
+        if self.assignment is not assignment:
+            raise TransientError("the group rebalanced again")
+        self._consumer.seek(starts)
+        self.resumed = assignment
+        return starts
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+def _refuse_gap(
+    partition: Partition, start: int, committed: int, earliest: Offsets, latest: Offsets
+) -> None:
+    if (first := earliest[partition]) > start:
+        fault = f"now starts at {first}: {first - start} offsets ({start} to {first - 1}) are lost"
+    elif (end := latest[partition]) < start:
+        fault = f"ends at {end}: the broker has lost records"
+    elif committed > start:
+        fault = (
+            f"has the group's offset at {committed}, which would skip {committed - start} "
+            f"offsets; reset the group's offset to {start} to learn them"
+        )
+    else:
+        return
+    raise HistoryError(
+        f"the model stands at offset {start} of {partition}, which {fault}; to go on from "
+        f"elsewhere, save the model with stream-nb export and {NEW_GROUP}"
+    )

@@ -1,0 +1,82 @@
+"""What a model has covered: its place in the input and in the model topic."""
+
+from typing import Annotated, Any, Self
+
+import msgspec
+
+from consumers.kafka.client import Offsets, Partition
+from stream_nb.errors import ModelFileError, StreamNBError
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+
+NEW_GROUP = "start a new --group with --from-model and --start-at"
+
+
+class HistoryError(StreamNBError):
+    """Going on would skip records or learn them twice."""
+
+
+class Range(msgspec.Struct, array_like=True, frozen=True):
+    """Input offsets from `start` up to, but not including, `end`."""
+
+    topic: str
+    partition: Annotated[int, msgspec.Meta(ge=0, lt=1_000_000)]
+    start: Count
+    end: Count
+
+    def __post_init__(self) -> None:
+        if self.end <= self.start:
+            raise ValueError("a range must end after it starts")
+
+
+class Ledger(msgspec.Struct, kw_only=True):
+    group: str
+    terms: dict[str, str]
+    #: The ids of the model topic and the input, which show if either is ever made again.
+    topic_ids: dict[str, str]
+    #: For each input topic, each partition's next offset. A partition added later starts at 0.
+    covered: dict[str, list[Count]]
+    #: Every entry that ends before this offset of the model topic has been folded.
+    position: Count = 0
+    #: Where the earliest entry began that had not ended by `position`.
+    read_from: Count = 0
+    #: The weight of the entries since the last snapshot, and that snapshot's size, in bytes.
+    backlog: Count = 0
+    snapshot_size: Count = 0
+
+    @classmethod
+    def from_place(cls, place: Any, origin: str) -> Self:
+        try:
+            return msgspec.convert(place, cls)
+        except msgspec.ValidationError:
+            raise ModelFileError(f"{origin} is a model, but not a worker's checkpoint") from None
+
+    def to_place(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(self))
+
+    def next_offset(self, partition: Partition) -> int:
+        offsets = self.covered.get(partition.topic, [])
+        return offsets[partition.number] if partition.number < len(offsets) else 0
+
+    def covers(self, ends: Offsets) -> bool:
+        return all(self.next_offset(partition) >= end for partition, end in ends.items())
+
+    def is_next(self, ranges: list[Range], origin: str) -> bool:
+        """True if the ranges carry on from here, and False if they were all covered before."""
+        reached = [(each, self.next_offset(Partition(each.topic, each.partition))) for each in ranges]
+        if all(each.end <= offset for each, offset in reached):
+            return False
+        for each, offset in reached:
+            if each.start != offset or each.topic not in self.covered:
+                raise HistoryError(
+                    f"{origin} covers {each.topic}[{each.partition}] from offset {each.start}, "
+                    f"but the model stands at {offset}; something else has written to the model "
+                    f"topic or it has lost records; {NEW_GROUP}"
+                )
+        return True
+
+    def advance(self, ranges: list[Range]) -> None:
+        for each in ranges:
+            offsets = self.covered[each.topic]
+            offsets += [0] * (each.partition + 1 - len(offsets))
+            offsets[each.partition] = each.end

@@ -1,0 +1,150 @@
+"""Reading a group's model topic: finding where to start, catching up and keeping up."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+
+from consumers.kafka.client import (
+    EARLIEST,
+    LATEST,
+    Admin,
+    Batch,
+    Client,
+    OffsetLostError,
+    Partition,
+    TransientError,
+)
+from consumers.kafka.topics import TopicError, reach, require
+from consumers.worker.entries import Assembler, Snapshot, read_piece
+from consumers.worker.fold import Fold
+from consumers.worker.ledger import NEW_GROUP, HistoryError, Ledger
+from consumers.worker.settings import model_topic_of
+from stream_nb import model_file
+from stream_nb.model import Model
+
+log = logging.getLogger(__name__)
+
+# A dead writer's transaction blocks readers for its timeout plus the broker's sweep: 20 s.
+_STALL = 30.0
+_POLL_LIMIT = 200
+
+
+class ModelTopic:
+    """`pulse` is called during long reads. It may raise to end one."""
+
+    fold: Fold
+
+    def __init__(
+        self, client: Client, admin: Admin, group: str, reader: str, pulse: Callable[[], None]
+    ) -> None:
+        self.group = group
+        self.name = model_topic_of(group)
+        self.partition = Partition(self.name, 0)
+        self.id = require(admin, self.name, f'has group "{group}" ever run on this cluster?').id
+        self._admin = admin
+        self._pulse = pulse
+        self._consumer = client.consumer(reader)
+        self._must_seek = True
+
+    def load(self, checkpoint: tuple[Ledger, Model] | None = None) -> bool:
+        """Start from the checkpoint if the topic still reaches back to it, or else from the
+        topic's own base or snapshot. False if the group has not been seeded.
+        """
+        start, end = self._offset(EARLIEST), self._offset(LATEST)
+        if checkpoint and checkpoint[0].position > end:
+            raise HistoryError(
+                f"the checkpoint is at offset {checkpoint[0].position} of {self.name}, which ends "
+                f"at {end}: the topic has lost records; {NEW_GROUP}"
+            )
+        found = checkpoint if checkpoint and checkpoint[0].read_from >= start else None
+        found_here = found or self._first_whole_model(start, end)
+        if found_here is None:
+            if start == 0:
+                return False
+            if self._offset(EARLIEST) != start:
+                raise TransientError(f"{self.name} was trimmed while it was being read")
+            raise HistoryError(
+                f"{self.name} starts at offset {start} and holds no snapshot of what came "
+                f"before; something else has deleted its records; {NEW_GROUP}"
+            )
+        self.fold = Fold(*found_here)
+        self._must_seek = True
+        return True
+
+    def _first_whole_model(self, start: int, end: int) -> tuple[Ledger, Model | None] | None:
+        assembler = Assembler(kept=("base", "snapshot"))
+        self._consumer.seek({self.partition: start})
+        for batch in self._batches(start, end, _STALL):
+            for row, offset in enumerate(batch.offsets):
+                origin = batch.origin(row)
+                piece = read_piece(batch.values[row], origin)
+                # After a trim, a base that is still here may be one that lost the race.
+                usable = piece.kind in ("base", "snapshot") and piece.replaces >= start
+                if usable and assembler.expects(piece) and (whole := assembler.add(piece, offset)):
+                    entry = whole.decode(origin)
+                    assert isinstance(entry, Snapshot)
+                    if piece.kind == "base":
+                        entry.ledger.read_from = entry.ledger.position = offset + 1
+                        entry.ledger.snapshot_size = whole.size
+                    model = model_file.loads(entry.model, origin)[0] if entry.model else None
+                    return entry.ledger, model
+        return None
+
+    def follow(self) -> None:
+        """Fold what has arrived, without waiting."""
+        self._fold_all(self._consumer.poll(_POLL_LIMIT, 0))
+
+    def catch_up(self, patience: float = _STALL) -> None:
+        """Fold everything written so far, waiting for open transactions to end."""
+        if self._must_seek:
+            if self.fold.cursor < self._offset(EARLIEST):
+                log.warning("fell behind the trimming of %s; loading its snapshot", self.name)
+                self.load()
+            self._consumer.seek({self.partition: self.fold.cursor})
+            self._must_seek = False
+        for batch in self._batches(self.fold.cursor, self._offset(LATEST), patience):
+            self._fold_all(batch)
+
+    def doubt(self) -> None:
+        """After a failure: a poll may have been lost, so the next catch-up seeks first."""
+        self._must_seek = True
+
+    def _fold_all(self, batch: Batch) -> None:
+        for row, offset in enumerate(batch.offsets):
+            self.fold.add(batch.values[row], offset, batch.origin(row))
+        self.fold.pass_to(batch.positions.get(self.partition, 0))
+
+    def _batches(self, position: int, end: int, patience: float) -> Iterator[Batch]:
+        deadline = time.monotonic() + patience
+        while position < end:
+            self._pulse()
+            batch = self._consumer.poll(_POLL_LIMIT, 0.1)
+            yield batch
+            if (reached := batch.positions.get(self.partition, 0)) > position:
+                position, deadline = reached, time.monotonic() + patience
+            elif time.monotonic() > deadline:
+                raise TransientError(f"{self.name} is held up at offset {position}")
+
+    def _offset(self, which: int) -> int:
+        return self._admin.offsets([self.partition], which)[self.partition]
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+def current_model(client: Client, group: str) -> tuple[Model, Ledger]:
+    """A group's committed model and its place. This writes nothing and joins no group."""
+    with (
+        closing(reach(client, model_topic_of(group))) as admin,
+        closing(ModelTopic(client, admin, group, group, lambda: None)) as topic,
+    ):
+        while True:
+            try:
+                if not topic.load() or not topic.fold.replica:
+                    raise TopicError(f'group "{group}" has no model; name a group that learns')
+                topic.catch_up()
+                assert topic.fold.replica
+                return topic.fold.replica.committed, topic.fold.place()
+            except OffsetLostError:
+                log.info("%s was trimmed while it was being read; starting again", topic.name)

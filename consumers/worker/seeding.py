@@ -1,0 +1,79 @@
+"""A new group's base: its model, its terms and where it starts."""
+
+from contextlib import closing
+
+from consumers.kafka.client import EARLIEST, LATEST, Admin, Client, Offsets, Topic
+from consumers.worker.entries import Base
+from consumers.worker.ledger import HistoryError, Ledger
+from consumers.worker.model_topic import current_model
+from consumers.worker.settings import WorkerSettings, milliseconds_of, model_topic_of
+from stream_nb import model_file
+from stream_nb.errors import ModelFileError, OptionError
+from stream_nb.model import Model
+
+
+def new_base(
+    client: Client,
+    admin: Admin,
+    settings: WorkerSettings,
+    source: Topic,
+    model_topic_id: str,
+    model: Model | None,
+) -> Base:
+    place = None
+    if settings.from_model:
+        try:
+            model, place = model_file.read(settings.from_model)
+        except OSError as error:
+            raise ModelFileError(f"{settings.from_model}: {error.strerror}") from None
+    if model is not None and model.records and not settings.start_at:
+        raise OptionError("a model that has already learned needs start_at")
+
+    if settings.start_at == "model":
+        origin = str(settings.from_model)
+        starts = _place_in(Ledger.from_place(place, origin), origin, source)
+    elif settings.start_group:
+        starts = _place_of_group(client, admin, settings.start_group, source)
+    else:
+        starts = _place_in_time(admin, settings.start_at or "earliest", source)
+    ledger = Ledger(
+        group=settings.group,
+        terms=settings.terms,
+        topic_ids={settings.input: source.id, settings.model_topic: model_topic_id},
+        covered={settings.input: [starts[partition] for partition in source.partitions]},
+    )
+    return Base(ledger, b"" if model is None else model_file.dumps(model))
+
+
+def _place_in_time(admin: Admin, when: str, source: Topic) -> Offsets:
+    if when == "earliest":
+        return admin.offsets(source.partitions, EARLIEST)
+    ends = admin.offsets(source.partitions, LATEST)
+    if when == "latest":
+        return ends
+    found = admin.offsets(source.partitions, milliseconds_of(when))
+    return ends | {partition: offset for partition, offset in found.items() if offset >= 0}
+
+
+def _place_in(ledger: Ledger, origin: str, source: Topic) -> Offsets:
+    name = source.partitions[0].topic
+    if ledger.topic_ids.get(name) != source.id:
+        raise HistoryError(
+            f'{origin} has no place in "{name}": it read another topic, or this one was made '
+            "again; give --start-at earliest, latest or a time"
+        )
+    return {partition: ledger.next_offset(partition) for partition in source.partitions}
+
+
+def _place_of_group(client: Client, admin: Admin, group: str, source: Topic) -> Offsets:
+    with closing(client.consumer(group)) as consumer:
+        committed = consumer.committed(source.partitions)
+    if len(committed) < len(source.partitions) and admin.describe(model_topic_of(group)):
+        # Group offsets expire, and a partition that never moved has none. The model has them all.
+        return _place_in(current_model(client, group)[1], f'group "{group}"', source)
+    if not committed:
+        raise HistoryError(
+            f'group "{group}" has no offsets in "{source.partitions[0].topic}"; '
+            "check the name, or give --start-at a time"
+        )
+    return admin.offsets(source.partitions, EARLIEST) | committed

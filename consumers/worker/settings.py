@@ -1,0 +1,103 @@
+"""What a worker is told."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from consumers.step import StepSettings
+from stream_nb.errors import OptionError
+
+_LEGAL_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+
+
+def model_topic_of(group: str) -> str:
+    return f"{group}.model"
+
+
+def milliseconds_of(time: str) -> int:
+    """An ISO 8601 time, in UTC unless it says otherwise.
+
+    >>> milliseconds_of("1970-01-01T00:00:02")
+    2000
+    """
+    try:
+        moment = datetime.fromisoformat(time)
+    except ValueError:
+        raise OptionError(
+            "--start-at takes earliest, latest, model, group:NAME or a time such as "
+            f'2026-05-01T09:30:00Z, not "{time}"'
+        ) from None
+    return max(0, int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerSettings:
+    """Each is the `stream-nb run` option of the same name. Times are in seconds."""
+
+    group: str
+    input: str
+    output: str | None = None
+    step: StepSettings = field(default_factory=StepSettings)
+    follow: str | None = None
+    from_model: Path | None = None
+    start_at: str | None = None
+    exit_at_end: bool = False
+    max_refused: float = 0.9
+
+    checkpoint: Path | None = None
+    checkpoint_every: float = 30.0
+    dated_every: float = 3 * 3600.0
+    keep_dated: int = 8
+
+    commit_every: float = 0.1
+    #: The least weight of deltas, in bytes, that is worth replacing with a snapshot.
+    snapshot_after: int = 4 << 20
+    #: How long the other workers get to read what a snapshot replaces.
+    trim_delay: float = 5.0
+
+    def __post_init__(self) -> None:
+        topics = [self.input, self.model_topic, self.dead_letters]
+        topics += [self.output] if self.output is not None else []
+        topics += [model_topic_of(self.follow)] if self.follow is not None else []
+        for topic in topics:
+            if not _LEGAL_NAME.fullmatch(topic):
+                raise OptionError(
+                    f'"{topic}" cannot name a topic; use up to 249 letters, digits, ".", "_" or "-"'
+                )
+        if self.follow == self.group:
+            raise OptionError("--follow names another group; give the followers their own --group")
+        if len(set(topics)) < len(topics):
+            raise OptionError("the input, the output and the group's own topics must all differ")
+        if self.follow and (self.from_model or not self.output):
+            raise OptionError("--follow only answers: it needs --output, and takes no --from-model")
+        if self.from_model and not self.start_at:
+            raise OptionError(
+                "--from-model needs --start-at, since the model may have learned part of the "
+                "topic already; give earliest, latest, model, group:NAME or a time"
+            )
+        if self.start_at == "model" and not self.from_model:
+            raise OptionError("--start-at model needs --from-model")
+        if self.start_at not in (None, "earliest", "latest", "model") and not self.start_group:
+            milliseconds_of(str(self.start_at))
+        if not 0 <= self.max_refused <= 1:
+            raise OptionError(f"--max-refused must be from 0 to 1, not {self.max_refused}")
+
+    @property
+    def model_topic(self) -> str:
+        return model_topic_of(self.group)
+
+    @property
+    def dead_letters(self) -> str:
+        return f"{self.group}.dead-letters"
+
+    @property
+    def start_group(self) -> str | None:
+        kind, _, name = (self.start_at or "").partition(":")
+        return name if kind == "group" else None
+
+    @property
+    def terms(self) -> dict[str, str]:
+        """What all of a group's workers must agree on, for ever."""
+        role = {"--follow": self.follow} if self.follow else {"--label": self.step.label}
+        return {"--input": self.input, **role}

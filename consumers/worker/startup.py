@@ -1,0 +1,123 @@
+"""Everything that comes before joining the group: topics, the base, the model, the checks."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+from consumers.kafka.client import Admin, Client, Topic, TransientError
+from consumers.kafka.topics import TopicError
+from consumers.worker.checkpoints import Checkpoints
+from consumers.worker.group_topics import check_identities, prepare_topics
+from consumers.worker.ledger import NEW_GROUP, HistoryError
+from consumers.worker.model_topic import ModelTopic
+from consumers.worker.seeding import new_base
+from consumers.worker.settings import WorkerSettings
+from consumers.worker.snapshots import instalments
+from consumers.worker.transaction import Transaction
+from stream_nb import model_file
+from stream_nb.errors import OptionError
+from stream_nb.model import Model
+from stream_nb.replica import Replica
+
+
+@dataclass(frozen=True)
+class ModelTopics:
+    """A group's `own` topic records what it has covered. `answering` holds the model that it
+    answers with: the same topic, unless it follows another group.
+    """
+
+    own: ModelTopic
+    answering: ModelTopic
+
+    @property
+    def each(self) -> tuple[ModelTopic, ...]:
+        return (self.own,) if self.answering is self.own else (self.own, self.answering)
+
+    @property
+    def replica(self) -> Replica:
+        replica = self.answering.fold.replica
+        assert replica is not None
+        return replica
+
+    @property
+    def topic_ids(self) -> dict[str, str]:
+        return self.own.fold.ledger.topic_ids | {self.answering.name: self.answering.id}
+
+    def close(self) -> None:
+        for topic in self.each:
+            topic.close()
+
+
+@dataclass(frozen=True)
+class Startup:
+    client: Client
+    admin: Admin
+    settings: WorkerSettings
+    transaction: Transaction
+    checkpoints: Checkpoints | None
+    new_model: Model
+    check_model: Callable[[Model], None]
+    pulse: Callable[[], None]
+
+    def open(self) -> ModelTopics:
+        """Load the model, seeding the group first if it is new. It is safe to try again."""
+        settings = self.settings
+        checkpoint = self.checkpoints.read() if self.checkpoints else None
+        with ExitStack() as undo:
+
+            def topic_of(group: str) -> ModelTopic:
+                topic = ModelTopic(self.client, self.admin, group, settings.group, self.pulse)
+                return undo.enter_context(closing(topic))
+
+            followed = topic_of(settings.follow) if settings.follow else None
+            source = prepare_topics(self.admin, settings)
+            self.transaction.reopen()
+            own = topic_of(settings.group)
+            answering = followed or own
+            if self.checkpoints and checkpoint:
+                self.checkpoints.check_owner(
+                    checkpoint[0], answering.group, answering.name, answering.id
+                )
+            if followed and not (followed.load(checkpoint) and followed.fold.replica):
+                raise TopicError(f'group "{followed.group}" has no model; follow one that learns')
+
+            if not own.load(None if followed else checkpoint):
+                with closing(self.client.consumer(settings.group)) as consumer:
+                    has_run = bool(consumer.committed(source.partitions))
+                # Offsets first: a worker that started alongside may have seeded since the load.
+                if not own.load():
+                    if has_run:
+                        raise HistoryError(
+                            f'group "{settings.group}" has offsets, but {own.name} is empty: it was '
+                            f"deleted, or the group is another program's; {NEW_GROUP}"
+                        )
+                    self._seed(own, source)
+
+            topics = ModelTopics(own, answering)
+            self._check(topics)
+            for topic in topics.each:
+                topic.catch_up()
+            undo.pop_all()
+        return topics
+
+    def _seed(self, own: ModelTopic, source: Topic) -> None:
+        model = None if self.settings.follow else self.new_model
+        base = new_base(self.client, self.admin, self.settings, source, own.id, model)
+        if self.settings.from_model:
+            self.check_model(model_file.loads(base.model)[0])
+        for pieces in instalments(base):
+            self.pulse()
+            self.transaction.publish(pieces)
+        if not own.load():
+            raise TransientError(f"{own.name} does not show the group's base yet")
+
+    def _check(self, topics: ModelTopics) -> None:
+        stored, given = topics.own.fold.ledger.terms, self.settings.terms
+        if stored != given:
+            was, now = (" ".join(f"{k} {v}" for k, v in terms.items()) for terms in (stored, given))
+            raise OptionError(
+                f'group "{self.settings.group}" was started with {was}, not {now}; '
+                f"give the same options, or {NEW_GROUP}"
+            )
+        check_identities(self.admin, topics.topic_ids)
+        self.check_model(topics.replica.committed)

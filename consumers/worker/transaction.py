@@ -1,0 +1,117 @@
+"""One transaction: answers and dead letters, then the delta, then the group's offsets."""
+
+import secrets
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from consumers.kafka.client import Assignment, Client, Offsets, Producer
+from consumers.worker.entries import Delta, pieces_of
+from consumers.worker.ledger import Range
+from consumers.worker.processor import Result
+from consumers.worker.settings import WorkerSettings
+from stream_nb.errors import StreamNBError
+
+_IDLE_POLL = 0.1
+
+
+class Transaction:
+    """The worker's producer, and the work that it has not committed yet."""
+
+    def __init__(self, client: Client, settings: WorkerSettings) -> None:
+        self._client, self._settings = client, settings
+        # A static member's next process ends this one's transaction at once, by using its id.
+        name = client.properties.given.get("group.instance.id") or secrets.token_hex(8)
+        self._id = f"{settings.group}.{name}"
+        self._producer: Producer | None = None
+        self._committed: Offsets = {}
+        self._reached: Offsets = {}
+        self._opened_at: float | None = None
+        self._committed_at = 0.0
+
+    @property
+    def producer(self) -> Producer:
+        if self._producer is None:
+            settings = self._settings
+            topics = filter(None, (settings.output, settings.dead_letters, settings.model_topic))
+            self._producer = self._client.producer(list(topics), self._id)
+        return self._producer
+
+    @property
+    def is_open(self) -> bool:
+        return self._opened_at is not None
+
+    def start_from(self, offsets: Offsets) -> None:
+        self._committed, self._reached = dict(offsets), dict(offsets)
+
+    def add(self, result: Result | None, positions: Offsets) -> None:
+        """Take a batch's work. A position that moved past markers alone is work too."""
+        moved = {p: offset for p, offset in positions.items() if offset > self._reached[p]}
+        if not moved:
+            return
+        producer, settings = self.producer, self._settings
+        if not self.is_open:
+            self._opened_at = time.monotonic()
+            producer.begin()
+        self._reached |= moved
+        if result is None:
+            return
+        if settings.output:
+            producer.send_all(settings.output, result.answers, result.keys)
+        for letter in result.dead_letters:
+            producer.send(settings.dead_letters, letter.value, letter.key, letter.headers)
+
+    def patience(self) -> float:
+        """How long the next poll may wait for input."""
+        if not self.is_open:
+            return _IDLE_POLL
+        # Every commit costs every worker a fold, so a trickle is not committed record by record.
+        return max(0.0, self._committed_at + self._settings.commit_every / 4 - time.monotonic())
+
+    def is_due(self, input_is_idle: bool) -> bool:
+        if self._opened_at is None:
+            return False
+        is_old = time.monotonic() - self._opened_at >= self._settings.commit_every
+        return is_old or (input_is_idle and not self.patience())
+
+    def commit(self, writer: str, learned: bytes, assignment: Assignment) -> None:
+        """Each step is acknowledged before the next, so no part of a transaction can hold a
+        delta without its answers, or offsets without their delta.
+        """
+        ends = {p: end for p, end in self._reached.items() if end > self._committed[p]}
+        ranges = [Range(p.topic, p.number, self._committed[p], end) for p, end in ends.items()]
+        producer = self.producer
+        producer.flush()
+        self._write(pieces_of(Delta(writer, ranges, learned)))
+        producer.send_offsets(ends, assignment)
+        producer.commit()
+        self._committed |= ends
+        self._opened_at, self._committed_at = None, time.monotonic()
+
+    def publish(self, pieces: Iterable[bytes]) -> None:
+        """Write to the model topic in a transaction of its own, between the others."""
+        self.producer.begin()
+        self._write(pieces)
+        self.producer.commit()
+
+    def _write(self, pieces: Iterable[bytes]) -> None:
+        for piece in pieces:
+            self.producer.send(self._settings.model_topic, piece, partition=0)
+        self.producer.flush()
+
+    def abandon(self) -> None:
+        """Drop the producer. Making the next one aborts whatever this one left open."""
+        producer, self._producer, self._opened_at = self._producer, None, None
+        if producer is not None:
+            producer.close()
+
+    def close(self) -> None:
+        """An open transaction would hold up every reader until it timed out, so try to abort."""
+        if self.is_open and self._producer is not None:
+            with suppress(StreamNBError):
+                self._producer.abort()
+        self.abandon()
+
+    def reopen(self) -> None:
+        """Have a producer, so that nothing of this worker's is left holding up readers."""
+        _ = self.producer

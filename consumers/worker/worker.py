@@ -1,0 +1,272 @@
+"""The worker's life: start, loop, recover, finish."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+
+from consumers.drift import DriftWatch
+from consumers.field_watch import FieldWatch
+from consumers.kafka.client import LATEST, Assignment, Batch, Client, Offsets, TransientError
+from consumers.kafka.topics import reach, require
+from consumers.worker.checkpoints import Checkpoints
+from consumers.worker.entries import Declaration, pieces_of
+from consumers.worker.group_topics import check_identities
+from consumers.worker.inputs import Inputs
+from consumers.worker.ledger import Ledger
+from consumers.worker.processor import Processor, Result
+from consumers.worker.registry import Registry
+from consumers.worker.settings import WorkerSettings
+from consumers.worker.snapshots import Snapshots
+from consumers.worker.startup import Startup
+from consumers.worker.status import Status
+from consumers.worker.transaction import Transaction
+from stream_nb.errors import OptionError
+from stream_nb.model import Model
+from stream_nb.models import NaiveBayes
+
+log = logging.getLogger(__name__)
+
+_SURVEY_EVERY = 2.0
+_LONGEST_BACKOFF = 2.0
+_FAILURES_BEFORE_REJOINING = 10
+_PATIENCE_AT_EXIT = 5.0
+
+
+class _StopRequestedError(Exception):
+    """Ends a long read of the model topic."""
+
+
+class Worker:
+    """One member of a group. `run` blocks; `stop` may come from a signal or another thread.
+
+    `model` is what a new group starts from, by default `NaiveBayes()`. An existing group's model
+    must have the same options, unless `check_model` is given to judge it instead.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        settings: WorkerSettings,
+        model: Model | None = None,
+        check_model: Callable[[Model], None] | None = None,
+    ) -> None:
+        self.settings = settings
+        self.status = Status(FieldWatch(unwatched=settings.step.reserved))
+        self._client = client
+        self._given_model = model
+        self._check_model = check_model or self._check_options
+        self._transaction = Transaction(client, settings)
+        path = settings.checkpoint
+        self._checkpoints = Checkpoints(path, settings) if path else None
+        self._is_stopping = self._is_finishing = False
+        self._failures = 0
+        self._surveyed_at = 0.0
+
+    @property
+    def model(self) -> Model:
+        """The group's committed model, as far as this worker has read. Use it after `run`."""
+        return self._topics.replica.committed
+
+    def stop(self) -> None:
+        self._is_stopping = True
+
+    def run(self) -> None:
+        """Work until stopped. Raises `StreamNBError` only for what retrying cannot mend."""
+        with ExitStack() as stack, suppress(_StopRequestedError):
+            self._start(stack)
+            with suppress(_StopRequestedError):
+                while not self._is_stopping and not self._has_reached_the_end():
+                    try:
+                        self._take_turn()
+                    except TransientError as error:
+                        self._recover(error)
+            self._finish()
+
+    def _take_turn(self) -> None:
+        self.status.pulse()
+        inputs, transaction = self._inputs, self._transaction
+        assignment = inputs.assignment
+        if assignment is not None and assignment is not inputs.resumed:
+            self._resume(assignment)
+        batch = inputs.poll(transaction.patience())
+        self.status.is_ready = assignment is not None and assignment is inputs.assignment
+        if assignment is None or not self.status.is_ready:
+            return
+
+        for topic in self._topics.each:
+            topic.follow()
+        transaction.add(self._process(batch, assignment) if batch else None, batch.positions)
+        if transaction.is_due(input_is_idle=not batch):
+            self._commit(assignment)
+        if not transaction.is_open:
+            self._keep_house(assignment)
+
+    def _process(self, batch: Batch, assignment: Assignment) -> Result:
+        started = time.monotonic()
+        decoded = self._processor.decode(batch)
+        while kinds := self._processor.new_kinds(decoded):
+            self._declare(kinds, assignment)
+        result = self._processor.run(decoded, self._topics.answering.fold.ledger.position)
+        self.status.note(result)
+        seconds = time.monotonic() - started
+        self.status.on_timing("batch", seconds)
+        self._inputs.pace(len(batch), seconds)
+        return result
+
+    def _declare(self, kinds: dict[str, str], assignment: Assignment) -> None:
+        """Another worker may be declaring the same fields. Whoever is first in the topic wins."""
+        if self._transaction.is_open:
+            self._commit(assignment)
+        self._transaction.publish(pieces_of(Declaration(kinds)))
+        self._topics.own.catch_up()
+
+    def _commit(self, assignment: Assignment) -> None:
+        self._survey_if_due(assignment)
+        started, fold = time.monotonic(), self._topics.own.fold
+        learned = fold.replica.take_delta() if fold.replica else b""
+        self._transaction.commit(fold.writer, learned, assignment)
+        self.status.on_timing("commit", time.monotonic() - started)
+        self.status.commit()
+        self._failures = 0
+
+    def _keep_house(self, assignment: Assignment) -> None:
+        self._survey_if_due(assignment)
+        if (self.settings.input, 0) in assignment.partitions:
+            self._snapshots.advance()
+        if self._checkpoints:
+            self._checkpoints.save_if_due(self._topics.answering.fold)
+        self.status.report()
+
+    def _survey_if_due(self, assignment: Assignment) -> None:
+        """Also before a commit: a paused worker may wake to a topic that was made again."""
+        if time.monotonic() - self._surveyed_at >= _SURVEY_EVERY:
+            started = time.monotonic()
+            check_identities(self._admin, self._topics.topic_ids)
+            self._update_status(self._admin.offsets(assignment.partitions, LATEST))
+            self._surveyed_at = started
+
+    def _update_status(self, ends: Offsets) -> None:
+        status, ledger = self.status, self._topics.own.fold.ledger
+        status.lag = {p.number: max(0, end - ledger.next_offset(p)) for p, end in ends.items()}
+        status.model_bytes, status.model_records = self.model.nbytes, self.model.records
+        status.model_version = self._topics.answering.fold.ledger.position
+        status.checkpoint_at = self._checkpoints.saved_at if self._checkpoints else 0.0
+
+    def _resume(self, assignment: Assignment) -> None:
+        """The one way back to work, after a rebalance and after any failure."""
+        self.status.is_ready = False
+        if self._transaction.is_open:
+            self._drop_uncommitted()
+        self._snapshots.abandon()
+        self._transaction.reopen()
+        check_identities(self._admin, self._topics.topic_ids)
+        starts = self._inputs.resume(assignment, self._catch_up)
+        self._transaction.start_from(starts)
+        places = ", ".join(f"{partition}@{offset}" for partition, offset in starts.items())
+        log.info("reading %s", places or "nothing: other workers hold every partition")
+
+    def _catch_up(self) -> Ledger:
+        for topic in self._topics.each:
+            topic.catch_up()
+        return self._topics.own.fold.ledger
+
+    def _drop_uncommitted(self) -> None:
+        self._transaction.abandon()
+        self._topics.own.fold.forget_uncommitted()
+        self._snapshots.abandon()
+        self.status.abandon()
+
+    def _recover(self, error: TransientError) -> None:
+        self.status.is_ready = False
+        self.status.recoveries += 1
+        self._drop_uncommitted()
+        for topic in self._topics.each:
+            topic.doubt()
+        self._inputs.resumed = None
+        self._back_off(error)
+        with suppress(TransientError):
+            if self._failures % _FAILURES_BEFORE_REJOINING == 0:
+                self._inputs.rejoin()
+            # The failure may have been a rebalance, which only a poll lets go ahead.
+            self._inputs.poll(0.1)
+
+    def _back_off(self, error: TransientError) -> None:
+        log.warning("%s; going back to the last commit", error)
+        self._failures += 1
+        self._pulse()
+        time.sleep(min(0.02 * 2 ** min(self._failures, 10), _LONGEST_BACKOFF))
+
+    def _pulse(self) -> None:
+        self.status.pulse()
+        if self._is_stopping and not self._is_finishing:
+            raise _StopRequestedError
+
+    def _start(self, stack: ExitStack) -> None:
+        client, settings = self._client, self.settings
+        registry = Registry(client.properties) if client.properties.registry else None
+        self._admin = stack.enter_context(closing(reach(client, settings.input)))
+        stack.callback(self._transaction.close)
+        new_model = NaiveBayes() if self._given_model is None else self._given_model
+        startup = Startup(
+            client,
+            self._admin,
+            settings,
+            self._transaction,
+            self._checkpoints,
+            new_model,
+            self._check_model,
+            self._pulse,
+        )
+        while True:
+            try:
+                with ExitStack() as attempt:
+                    self._topics = attempt.enter_context(closing(startup.open()))
+                    self._processor = Processor(settings, lambda: self._topics.replica, registry)
+                    self._get_ready()
+                    inputs = Inputs(client, self._admin, settings.group, [settings.input])
+                    self._inputs = attempt.enter_context(closing(inputs))
+                    stack.enter_context(attempt.pop_all())
+                    return
+            except TransientError as error:
+                self._transaction.abandon()
+                self._back_off(error)
+
+    def _get_ready(self) -> None:
+        """The slow things, done before the group can be kept waiting for them."""
+        settings, topics = self.settings, self._topics
+        source = require(self._admin, settings.input, "create it again")
+        self._ends = self._admin.offsets(source.partitions, LATEST)
+        self._snapshots = Snapshots(topics.own, self._transaction, self._admin, settings)
+        if self._checkpoints:
+            self._checkpoints.save(topics.answering.fold)
+        self._processor.step.warm_up()
+        if settings.output and not settings.follow:
+            self.status.drift = DriftWatch()
+        log.info('group "%s" has learned %s records', topics.answering.group, f"{self.model.records:,}")
+
+    def _has_reached_the_end(self) -> bool:
+        return self.settings.exit_at_end and self._topics.own.fold.ledger.covers(self._ends)
+
+    def _finish(self) -> None:
+        self._is_finishing, self.status.is_ready = True, False
+        assignment = self._inputs.resumed
+        try:
+            if self._transaction.is_open and assignment and assignment is self._inputs.assignment:
+                self._commit(assignment)
+            if assignment and not self._transaction.is_open:
+                for topic in self._topics.each:
+                    topic.catch_up(_PATIENCE_AT_EXIT)
+                if (self.settings.input, 0) in assignment.partitions:
+                    self._snapshots.finish()
+        except TransientError as error:
+            log.warning("%s; the next worker will carry on from the last commit", error)
+        if self._checkpoints:
+            self._checkpoints.save(self._topics.answering.fold)
+        self._update_status({p: self._ends.get(p, 0) for p in assignment.partitions} if assignment else {})
+        self.status.report(is_last=True)
+
+    def _check_options(self, stored: Model) -> None:
+        if self._given_model is not None:
+            if differences := stored.options.differences(self._given_model.options):
+                raise OptionError(f"in the group's model, {'; '.join(differences)}")
