@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.arrays import Floats, Ints, enlarged
+from stream_nb.arrays import Flags, Floats, Ints, enlarged
 from stream_nb.errors import InputError
 from stream_nb.labels import UNLABELLED, Label, Labels
 
@@ -86,6 +86,7 @@ class Evaluation:
 
     >>> evaluation = Evaluation()
     >>> evaluation.add(["a", "b"], ["a", "a"], np.array([[0.9, 0.1], [0.6, 0.4]]), ["a", "b"])
+    array([ True, False])
     >>> evaluation.summary().accuracy
     0.5
     """
@@ -111,13 +112,17 @@ class Evaluation:
         predictions: Sequence[Any],
         probabilities: Floats,
         classes: Sequence[Label],
-    ) -> None:
-        """Take a batch. `probabilities` is (records, classes); unlabelled records are left out."""
+    ) -> Flags:
+        """Take a batch, and tell which of its labelled records were predicted rightly.
+
+        `probabilities` has shape (records, classes). Unlabelled records are left out.
+        """
         truth = self._numbers(labels)
         labelled = truth != UNLABELLED
         truth, predicted = truth[labelled], self._numbers(predictions)[labelled]
+        is_right: Flags = truth == predicted
         if not len(truth):
-            return
+            return is_right
         columns = self._numbers(classes)
         count = len(self._labels)
         chances = np.zeros((len(truth), max(count, 2)))
@@ -129,10 +134,11 @@ class Evaluation:
         self._loss -= np.log(np.maximum(chances[rows, truth], _LEAST_PROBABILITY)).sum()
         self._add_calibration(chances, truth)
         self._add_repeats(truth)
-        self._add_periods(truth == predicted)
+        self._add_periods(is_right)
         if count <= 2:
             self._add_ranks(chances, truth)
         self.records += len(truth)
+        return is_right
 
     def _numbers(self, labels: Sequence[Any]) -> Ints:
         refused: dict[int, str] = {}
@@ -157,7 +163,7 @@ class Evaluation:
         self._repeats += int((labels[self._lag :] == labels[: -self._lag]).sum())
         self._recent = labels[-self._lag :]
 
-    def _add_periods(self, hits: np.ndarray[Any, Any]) -> None:
+    def _add_periods(self, hits: Flags) -> None:
         end = self.records + len(hits)
         while end > self._period * _MOST_PERIODS:
             self._period *= 2

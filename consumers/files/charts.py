@@ -57,8 +57,8 @@ def confusion_matrix(summary: Summary) -> str:
     axes = _axes(side, side * 0.92)
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
     middles = np.arange(len(names)) + 0.5
-    slant = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 6 * side else {}
-    axes.set_xticks(middles, names, parse_math=False, rotation_mode="anchor", **slant)
+    angle, anchor = (45, "right") if sum(map(len, names)) > 7 * side else (0, "center")
+    axes.set_xticks(middles, names, parse_math=False, rotation=angle, ha=anchor)
     axes.set_yticks(middles, names, parse_math=False)
     axes.set(xlabel="predicted", ylabel="true", ylim=(len(names), 0))
     if len(names) <= _MOST_CLASSES_NUMBERED:
@@ -103,9 +103,9 @@ def _svg(axes: Axes) -> str:
     assert figure
     text = io.StringIO()
     # Text stays text, for the browser to draw in scripts that matplotlib's own font lacks.
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "stream-nb"}):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-            metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-            figure.savefig(text, format="svg", metadata=metadata)
+    style = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "stream-nb"})
+    with style, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(text, format="svg", metadata=metadata)
     return text.getvalue()[text.getvalue().index("<svg") :]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import msgspec
 import numpy as np
@@ -26,17 +26,6 @@ class FrameChunk:
 
     def take(self, rows: Ints) -> Self:
         return type(self)(self.frame[rows], self.places[rows], {}, self.strays)
-
-    def plus(self, others: Sequence[Self]) -> Self:
-        chunks = [self, *others]
-        strays = {
-            place: chunk.strays[place]
-            for chunk in chunks
-            if chunk.strays
-            for place in chunk.strays.keys() & chunk.places.tolist()
-        }
-        frame = pl.concat([chunk.frame for chunk in chunks], how="vertical_relaxed")
-        return type(self)(frame, np.concatenate([chunk.places for chunk in chunks]), {}, strays)
 
     def without_refused(self) -> Self:
         if not self.refused:
@@ -87,13 +76,23 @@ class JsonChunk:
     def take(self, rows: Ints) -> Self:
         return type(self)([self.lines[row] for row in rows.tolist()], self.places[rows])
 
-    def plus(self, others: Sequence[Self]) -> Self:
-        chunks = [self, *others]
-        lines = [line for chunk in chunks for line in chunk.lines]
-        return type(self)(lines, np.concatenate([chunk.places for chunk in chunks]))
-
     def messages(self) -> list[bytes]:
         return self.lines
 
 
 Chunk = FrameChunk | JsonChunk
+
+
+def joined(chunks: Sequence[Chunk]) -> Chunk:
+    """The records of several chunks of one file."""
+    places = np.concatenate([chunk.places for chunk in chunks])
+    if isinstance(chunks[0], JsonChunk):
+        return JsonChunk([line for chunk in chunks for line in chunk.messages()], places)
+    parts = cast(Sequence[FrameChunk], chunks)
+    frame = pl.concat([part.frame for part in parts], how="vertical_relaxed", rechunk=True)
+    strays = {
+        place: part.strays[place]
+        for part in parts
+        for place in part.strays.keys() & part.places.tolist()
+    }
+    return FrameChunk(frame, places, strays=strays)

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from html import escape
+from pathlib import Path
 from typing import Any
 
 from consumers.files import charts, summary_tables
+from consumers.files.evaluating import Plan
+from consumers.files.source import source_name
 from consumers.files.summary_tables import TextTable
 from stream_nb.evaluation import Summary, label_text
 
@@ -38,9 +41,8 @@ li span { white-space: nowrap; color: #59626f }
 """
 
 
-def report_page(
-    title: str, method: str, summary: Summary, features: Features, drifts: Sequence[int]
-) -> str:
+def report_page(plan: Plan, summary: Summary, features: Features, drifts: Sequence[int]) -> str:
+    title = Path(source_name(plan.file)).name
     overall = summary_tables.overall(summary)
     figures = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in overall.rows)
     tables = (summary_tables.by_class(summary), summary_tables.thresholds(summary))
@@ -57,7 +59,7 @@ def report_page(
 </head>
 <body>
 <h1>{escape(title)}</h1>
-<p>{escape(method)}. {overall.title}.</p>
+<p>{escape(str(plan))}. {overall.title}.</p>
 <dl>{figures}</dl>
 <h2>Accuracy over time</h2>
 {charts.accuracy_over_time(summary, drifts)}

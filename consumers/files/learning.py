@@ -1,0 +1,115 @@
+"""Learning from files, with a checkpoint from which an interrupted run carries on."""
+
+import hashlib
+import logging
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from consumers.files.chunks import Chunk
+from consumers.files.file_run import FileRun
+from consumers.files.source import source_name
+from stream_nb import model_file
+from stream_nb.encoding.values import shown
+from stream_nb.errors import InputError, OptionError
+from stream_nb.model import Model
+
+log = logging.getLogger(__name__)
+
+_FINGERPRINT_BYTES = 2**20
+
+
+class Bookmark(msgspec.Struct, forbid_unknown_fields=True):
+    """How far a model has read. It is saved in the model's own file, so the two always agree."""
+
+    label: str
+    files: list[str | None]  # A fingerprint of each file begun, or None for a stream.
+    place: int | None = None  # The last line learned of the last of them; None if it is done.
+
+
+def checkpoint_path(save: Path) -> Path:
+    return save.with_name(f"{save.name}.checkpoint")
+
+
+def fingerprint(path: str) -> str | None:
+    """Tells one file from another by its size and both its ends, wherever it has been moved."""
+    if not os.path.isfile(path):
+        return None
+    size = os.path.getsize(path)
+    with open(path, "rb") as file:
+        digest = hashlib.sha256(file.read(_FINGERPRINT_BYTES))
+        file.seek(max(size - _FINGERPRINT_BYTES, 0))
+        digest.update(file.read())
+    return f"{size}:{digest.hexdigest()}"
+
+
+def resumed(save: Path, paths: Sequence[str], label: str) -> tuple[Model, Bookmark] | None:
+    """What an earlier run on these files left: its checkpoint, or else its finished model."""
+    if streams := [path for path in paths if not os.path.isfile(path)]:
+        raise OptionError(f"--resume needs files, and {source_name(streams[0])} is a stream")
+    origin = next((path for path in (checkpoint_path(save), save) if path.exists()), None)
+    if origin is None:
+        log.info("there is no checkpoint, so learning starts at the beginning")
+        return None
+    model, place = model_file.read(origin)
+    try:
+        bookmark = msgspec.convert(place, Bookmark)
+    except msgspec.ValidationError:
+        bookmark = None
+    if bookmark is None or bookmark.files != list(map(fingerprint, paths[: len(bookmark.files)])):
+        raise InputError(
+            f"{origin} was not learned from these files, in this order and unchanged; leave out"
+            " --resume to start again, or use --from-model to add these files to a model"
+        )
+    if bookmark.label != label:
+        raise OptionError(f"{origin} was learned with --label {bookmark.label}, not {label}")
+    log.info("resuming from %s, with %s records learned", origin, f"{model.records:,}")
+    return model, bookmark
+
+
+def learn_files(
+    run: FileRun, paths: Sequence[str], save: Path, start: Bookmark | None, interval: float
+) -> None:
+    """`save` is written only at the end. Until then, a checkpoint is, every `interval` seconds."""
+    bookmark = start or Bookmark(run.settings.label, [])
+    checkpoint, due = checkpoint_path(save), time.monotonic() + interval
+    unlabelled = 0
+    for path in paths[len(bookmark.files) - (bookmark.place is not None) :]:
+        learned_up_to, labelled = bookmark.place or 0, 0
+        if bookmark.place is None:
+            bookmark.files.append(fingerprint(path))
+        with run.open(path, labelled=True) as chunks:
+            for whole in chunks:
+                chunk = _after(whole, learned_up_to)
+                labels = run.process(chunk, learn=True, answer=False).labels
+                labelled += int((labels >= 0).sum())
+                unlabelled += int((labels < 0).sum())
+                if len(chunk) and time.monotonic() >= due and None not in bookmark.files:
+                    bookmark.place = int(chunk.places[-1])
+                    model_file.write(checkpoint, run.model, msgspec.to_builtins(bookmark))
+                    due = time.monotonic() + interval
+        if not (labelled or learned_up_to):
+            raise nothing_labelled(path, run.settings.label)
+        bookmark.place = None
+    model_file.write(save, run.model, msgspec.to_builtins(bookmark))
+    checkpoint.unlink(missing_ok=True)
+    run.log_omissions(unlabelled)
+
+
+def nothing_labelled(path: str, label: str) -> InputError:
+    return InputError(
+        f"{source_name(path)} has no usable record with a label in {shown(label)};"
+        " if another field holds the class, name it with --label"
+    )
+
+
+def _after(chunk: Chunk, place: int) -> Chunk:
+    if not place:
+        return chunk
+    rest = chunk.take(np.flatnonzero(chunk.places > place))
+    rest.refused = {line: reason for line, reason in chunk.refused.items() if line > place}
+    return rest
