@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from consumers.cli import files, inspect
+from consumers.cli import files, inspect, run
 from stream_nb.errors import OptionError, StreamNBError
 
-_COMMANDS = [*files.COMMANDS, *inspect.COMMANDS]
+_COMMANDS = [*run.COMMANDS, *files.COMMANDS, *inspect.COMMANDS]
 
 
 class _Misuse(click.ClickException):
