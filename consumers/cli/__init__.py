@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from consumers.cli import files, inspect, run
+from consumers.cli import demo, files, inspect, run, send
 from stream_nb.errors import OptionError, StreamNBError
 
-_COMMANDS = [*run.COMMANDS, *files.COMMANDS, *inspect.COMMANDS]
+_COMMANDS = [*run.COMMANDS, *send.COMMANDS, *demo.COMMANDS, *files.COMMANDS, *inspect.COMMANDS]
 
 
 class _Misuse(click.ClickException):

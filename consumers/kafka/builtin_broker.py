@@ -5,7 +5,6 @@ apart, so it proves nothing about exactly-once.
 """
 
 import logging
-from collections.abc import Mapping
 
 from confluent_kafka import Producer
 

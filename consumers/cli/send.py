@@ -1,0 +1,54 @@
+"""The command that feeds a topic from a file."""
+
+import logging
+from itertools import chain
+
+import click
+
+from consumers.cli.kafka_options import KafkaChoice, kafka_options
+from consumers.cli.reading import reading_options
+from consumers.files.settings import Expected, ReadSettings
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@click.argument("file")
+@kafka_options
+@click.option("--topic", required=True, help="Created if it is missing.")
+@click.option(
+    "--partitions", type=click.IntRange(1), help="Of a new topic. [default: the broker's]"
+)
+@click.option("--key", metavar="FIELD", help="The field to use as each message's key.")
+@click.option("--label", metavar="FIELD", default="label", show_default=True)
+@click.option(
+    "--rate", metavar="N", type=click.FloatRange(0, min_open=True), help="Records a second."
+)
+@reading_options
+def send(
+    file: str,
+    kafka: KafkaChoice,
+    topic: str,
+    partitions: int | None,
+    key: str | None,
+    label: str,
+    rate: float | None,
+    reading: ReadSettings,
+) -> None:
+    """Put each record of a CSV, JSON Lines or Parquet FILE on a topic, as a JSON object.
+
+    A FILE of - is standard input.
+    """
+    from consumers import sending
+    from consumers.files.reader import json_messages
+
+    client = kafka.connect()
+    read = json_messages(file, reading, Expected(label, [key] if key else []))
+    chunks = chain([next(read, [])], read)  # A file that cannot be read leaves no new topic.
+    count = sending.send(
+        client, topic, sending.paced(chunks, rate) if rate else chunks, key, partitions
+    )
+    log.info("sent %s records to %s", f"{count:,}", topic)
+
+
+COMMANDS = [send]

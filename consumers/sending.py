@@ -1,0 +1,62 @@
+"""Puts JSON messages on a topic."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import repeat
+
+import msgspec
+
+from consumers.kafka.client import Client
+from consumers.kafka.topics import ensure, reach
+from stream_nb.errors import InputError, StreamNBError
+from stream_nb.table import dig
+
+_TICKS_A_SECOND = 100
+
+
+def send(
+    client: Client,
+    topic: str,
+    chunks: Iterable[list[bytes]],
+    key: str | None = None,
+    partitions: int | None = None,
+) -> int:
+    """Create the topic if it is missing, and return how many messages the brokers confirmed."""
+    with closing(reach(client, topic)) as admin:
+        ensure(admin, topic, partitions)
+    confirmed = 0
+    with closing(client.producer([topic])) as producer:
+        try:
+            for messages in chunks:
+                keys = (_key_of(each, key) for each in messages) if key else repeat(None)
+                producer.send_all(topic, messages, keys)
+                producer.flush()
+                confirmed += len(messages)
+        except InputError as error:
+            raise InputError(f"{error}; the {confirmed:,} records before it were sent") from None
+        except StreamNBError as error:
+            raise StreamNBError(
+                f"{error}; the first {confirmed:,} records were sent, and maybe some of the rest"
+            ) from None
+    return confirmed
+
+
+def paced(chunks: Iterable[list[bytes]], rate: float) -> Iterator[list[bytes]]:
+    """The same messages, at no more than `rate` a second."""
+    size, due = max(1, int(rate / _TICKS_A_SECOND)), time.monotonic()
+    for messages in chunks:
+        for start in range(0, len(messages), size):
+            time.sleep(max(0, due - time.monotonic()))
+            yield (few := messages[start : start + size])
+            due += len(few) / rate
+
+
+def _key_of(message: bytes, field: str) -> bytes | None:
+    try:
+        value = dig(msgspec.json.decode(message), field)
+    except (ValueError, RecursionError):
+        return None  # It is sent as it is, and a worker will say what is wrong with it.
+    if value is None:
+        return None
+    return value.encode() if isinstance(value, str) else msgspec.json.encode(value)
