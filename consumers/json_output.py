@@ -59,7 +59,7 @@ def class_name(label: Label) -> str:
 
 def _probabilities(outcome: Outcome, top: int | None) -> Iterable[Any]:
     names, matrix = list(map(class_name, outcome.classes)), outcome.probabilities
-    is_blank = ~matrix.any(axis=1)
+    is_blank = matrix.sum(axis=1) == 0
     if top is None and not is_blank.any():
         return _objects(dict(zip(names, matrix.T.tolist(), strict=True)))
     best = np.argsort(-matrix, axis=1, kind="stable")[:, :top]

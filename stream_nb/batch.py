@@ -121,7 +121,7 @@ def _event_times(
 
 
 def strangers(table: Table, schema: Schema, reserved: Collection[str] = ()) -> Flags:
-    """The rows that have values, but none in a field of the model. They would only get the prior."""
+    """The rows that have values, but none in a field of the model: they would get the prior."""
     names = [name for block in table.blocks for name in block.names]
     names += [column.name for column in table.columns]
     unknown = {name for name in set(names) - schema.fields.keys() if name not in reserved}

@@ -20,7 +20,9 @@ FORMS = ((1.0, 0.0), (0.75, 0.0), (0.5, 0.0), (1.0, 1.0), (0.75, 1.0), (0.5, 1.0
 
 
 @kernel
-def set_gaps(gaps: Floats, bases: Floats, scores: Floats, priors: Floats, i: int, form: int) -> None:
+def set_gaps(
+    gaps: Floats, bases: Floats, scores: Floats, priors: Floats, i: int, form: int
+) -> None:
     """Row i's probabilities are in proportion to bases * exp(-strength * gaps)."""
     power, tempers_prior = FORMS[form]
     best = -np.inf

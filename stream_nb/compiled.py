@@ -13,9 +13,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 LOG_2 = float(np.log(2.0))
 
 
-def _compiler(**flags: object) -> Callable[[_Function], _Function]:
+def _compiler(fastmath: bool | set[str]) -> Callable[[_Function], _Function]:
     def compile_lazily(function: _Function) -> _Function:
-        dispatcher = numba.njit(error_model="numpy", **flags)(function)
+        dispatcher = numba.njit(error_model="numpy", fastmath=fastmath)(function)
         try:
             dispatcher.enable_caching()
         except RuntimeError:  # No folder is writable, as in a read-only container.
@@ -57,7 +57,7 @@ def fast_log(x: float) -> float:
     return s * (2 + z * (2 / 3 + z * (2 / 5 + z * (2 / 7 + z * tail)))) + exponent * LOG_2
 
 
-class _CompileNotice(event.Listener):  # type: ignore[misc]
+class _CompileNotice(event.Listener):
     """Explains the pause, once, when a kernel is not in the cache."""
 
     given = False
@@ -71,4 +71,4 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         pass
 
 
-event.register("numba:compile", _CompileNotice())
+event.register("numba:compile", _CompileNotice())  # type: ignore[no-untyped-call]

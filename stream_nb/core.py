@@ -76,7 +76,7 @@ class Core:
         as_logs: bool = False,
         evidence: list[Evidence] | None = None,
     ) -> Floats:
-        """Score each row and then learn it. Returns probabilities with a column for each of `classes`.
+        """Score each row and then learn it. Returns a column of probabilities for each class.
 
         If `evidence` is given, each row's is added to it, as it stood before the row was learned.
         """

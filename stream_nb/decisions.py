@@ -46,7 +46,7 @@ class Decisions:
         if not classes:
             return np.full(len(probabilities), NOTHING_LEARNED)
         rows = np.arange(len(probabilities))
-        chosen = probabilities.argmax(axis=1)
+        chosen: Ints = probabilities.argmax(axis=1)
         is_blank = probabilities[rows, chosen] == 0
         has_passed = np.zeros(len(rows), np.bool_)
         if self.thresholds:

@@ -1,28 +1,37 @@
-"""With `half_life="auto"`: follows whichever memory has lately predicted best."""
+"""With `half_life="auto"`: follows whichever memory has lately predicted best.
+
+How lately is itself learned. A patient judge and a hasty one each name a leader, and the judge
+whose leaders have done better over the long run is heeded.
+"""
 
 import numpy as np
 
 from stream_nb.arrays import Floats, Ints
 from stream_nb.compiled import kernel
 
-# A memory leads by its long record, unless another has been far better just now.
-_KEPT = (0.999, 0.9)
-_RECENT_WEIGHT = 1.0
+# Row m of `losses` has memory m's fading sums of squared errors. The last row has each judge's.
+_LONG, _SHORT = range(2)
+_KEPT_LONG, _KEPT_SHORT, _KEPT_BY_JUDGES = 0.99, 0.6, 0.999
+_PATIENCE = (1.0, 0.03)  # The weight that each judge gives the long sum beside the short one.
 
 
 def new_losses(memories: int) -> Floats:
-    return np.zeros((len(_KEPT), memories))
+    return np.zeros((memories + 1, 2))
+
+
+@kernel
+def _named_by(losses: Floats, judge: int) -> int:
+    best, least = 0, np.inf
+    for m in range(len(losses) - 1):
+        loss = _PATIENCE[judge] * losses[m, _LONG] + losses[m, _SHORT]
+        if loss < least - 1e-9:
+            best, least = m, loss
+    return best
 
 
 @kernel
 def leader(losses: Floats) -> int:
-    best = 0
-    for m in range(losses.shape[1]):
-        if losses[0, m] + _RECENT_WEIGHT * losses[1, m] < (
-            losses[0, best] + _RECENT_WEIGHT * losses[1, best] - 1e-6
-        ):
-            best = m
-    return best
+    return _named_by(losses, 1 if losses[-1, 1] < losses[-1, 0] - 1e-9 else 0)
 
 
 @kernel
@@ -31,11 +40,16 @@ def follow(probabilities: Floats, columns: Ints, losses: Floats, out: Floats) ->
 
     `probabilities` is (memories, rows, classes), and `columns` has each label's column or -1.
     """
-    for i in range(len(columns)):
+    for i, column in enumerate(columns):
         best = leader(losses)
         for c in range(out.shape[1]):
             out[i, c] = probabilities[best, i, c]
-        for m in range(len(probabilities) if columns[i] >= 0 else 0):
-            loss = -np.log(probabilities[m, i, columns[i]] + 1e-3)
-            for span in range(len(_KEPT)):
-                losses[span, m] = losses[span, m] * _KEPT[span] + loss
+        if column < 0:
+            continue
+        for judge in range(len(_PATIENCE)):
+            error = 1 - probabilities[_named_by(losses, judge), i, column]
+            losses[-1, judge] = losses[-1, judge] * _KEPT_BY_JUDGES + error**2
+        for m in range(len(probabilities)):
+            error = 1 - probabilities[m, i, column]
+            losses[m, _LONG] = losses[m, _LONG] * _KEPT_LONG + error**2
+            losses[m, _SHORT] = losses[m, _SHORT] * _KEPT_SHORT + error**2

@@ -68,7 +68,7 @@ class Model:
     @property
     def class_count_(self) -> Floats:
         """The weight of each class, less what has been forgotten."""
-        return self.core.memory.weights.state[WEIGHT, self.core.order]
+        return self.core.memory.weights.state[WEIGHT].take(self.core.order)  # type: ignore[no-any-return]
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -90,7 +90,9 @@ class Model:
         if self.options.calibrate:
             power, tempers_prior = FORMS[tuner.form]
             tempered = "posterior" if tempers_prior else "likelihood"
-            tuning["calibration"] = f"strength {tuner.strength:.3g} and power {power:g} on the {tempered}"
+            tuning["calibration"] = (
+                f"strength {tuner.strength:.3g} and power {power:g} on the {tempered}"
+            )
         if self.options.half_life == "auto":
             tuning["half_life"] = f"{memory.weights.half_life:g} records".replace(
                 "inf records", "none"
@@ -106,7 +108,7 @@ class Model:
     def partial_fit(
         self, X: Any, y: Any, classes: Iterable[Label] | None = None, sample_weight: Any = None
     ) -> Self:
-        """Learn these records too. Any `classes` are listed in `classes_` even before they occur."""
+        """Learn these records too. Any `classes` are in `classes_` even before they occur."""
         batch = self._labelled(as_table(X), y, sample_weight)
         if classes is not None:
             self._declare(_as_list(classes), batch)

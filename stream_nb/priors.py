@@ -32,7 +32,9 @@ _MATURE = 0.7
 class ClassWeights:
     def __init__(self, half_life: float, ages_by_time: bool) -> None:
         self.half_life, self.ages_by_time = half_life, ages_by_time
-        self.kept_at_least = KEPT_AT_LEAST if ages_by_time else min(KEPT_AT_LEAST, max(0.25 ** (1 / half_life), 0.1))
+        self.kept_at_least = (
+            KEPT_AT_LEAST if ages_by_time else min(KEPT_AT_LEAST, max(0.25 ** (1 / half_life), 0.1))
+        )
         self.state = np.zeros((7, 0))
         self.now = np.zeros(1)  # In records, or in seconds.
 
@@ -62,7 +64,7 @@ class ClassWeights:
         return Transfer(classes, factors, self.state[RECORDS])
 
     def _left_after(self, elapsed: Floats | float) -> Floats:
-        return np.exp2(-np.maximum(elapsed, 0) / self.half_life)  # type: ignore[no-any-return]
+        return np.exp2(-np.maximum(elapsed, 0) / self.half_life)
 
     def _kept(self, elapsed: Floats, newer_records: Floats) -> Floats:
         least = np.maximum(self.kept_at_least**newer_records, 1 / MOST_INFLATION)
@@ -83,8 +85,8 @@ class ClassWeights:
 @kernel
 def sweep(
     labels: Ints, weights: Floats, times: Floats, state: Floats, now: Floats,
-    steps: Floats, priors: Floats, trials: Floats, half_life: float, kept_at_least: float, most_records: int,
-    start: int, stop: int,
+    steps: Floats, priors: Floats, trials: Floats, half_life: float, kept_at_least: float,
+    most_records: int, start: int, stop: int,
 ) -> tuple[int, int, int]:  # fmt: skip
     """Returns where it stopped, and how many records it learned and probed.
 
@@ -108,7 +110,9 @@ def sweep(
         if records == 0:
             state[FIRST_SEEN, label] = total
         # In a file sorted by class, a class is a poor witness until it is as big as the others.
-        is_filling = 2 * records >= total - state[FIRST_SEEN, label] and records * known < _MATURE * total
+        is_filling = (
+            2 * records >= total - state[FIRST_SEEN, label] and records * known < _MATURE * total
+        )
         if len(trials) and known > 1 and records >= state[NEXT_PROBE, label] and not is_filling:
             stride = min(1 + int(records * known / _RECORDS_PER_STRIDE), _LONGEST_STRIDE)
             set_prior(trials[probes, 0], state, half_life)

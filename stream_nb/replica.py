@@ -42,6 +42,7 @@ class Replica:
 
     def __init__(self, committed: Model) -> None:
         self.committed = committed
+        self._shared_tuning = 0  # When the newest tuning that the group has was made.
         self.discard()
 
     def discard(self) -> None:

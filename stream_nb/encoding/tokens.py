@@ -1,7 +1,8 @@
 """Text to tokens, for any script.
 
 A token is a word (with its marks, and any hyphen or apostrophe inside it) or a symbol. Scripts
-that are written without spaces give each character and each pair of neighbours.
+that are written without spaces give each character and each pair of neighbours. An ASCII
+symbol counts once in a text, or ruled lines and quoting would drown the words.
 """
 
 import functools
@@ -15,7 +16,7 @@ from stream_nb.arrays import Ints, Letters
 from stream_nb.compiled import kernel
 
 _GAP, _LETTER, _MARK, _JOINER, _UNSPACED, _SYMBOL = range(6)
-_SPACE = 32
+_SPACE, _ASCII = 32, 128
 _LAST_IDEOGRAPH = 0x3FFFF
 _UNSPACED_BLOCKS = (
     (0x0E00, 0x0F00),  # Thai, Lao
@@ -98,6 +99,7 @@ def _tokenise(
     letters = np.empty(2 * len(text), np.uint32)
     spans = np.empty((2 * len(text), 2), np.int64)
     firsts = np.zeros(len(bounds), np.int64)
+    latest_text_with = np.full(_ASCII, -1)
     written = count = 0
     for index in range(len(bounds) - 1):
         at, end = bounds[index], bounds[index + 1]
@@ -107,6 +109,11 @@ def _tokenise(
             if role in (_GAP, _MARK):
                 at += 1
                 continue
+            if role in (_SYMBOL, _JOINER) and text[at] < _ASCII:
+                if latest_text_with[text[at]] == index:
+                    at, previous_role = at + 1, role
+                    continue
+                latest_text_with[text[at]] = index
             neighbours = role == previous_role == _UNSPACED and at == previous_end
             if not neighbours:
                 letters[written] = _SPACE

@@ -51,7 +51,7 @@ class Transfer:
 
 
 class Likelihood(ABC, Generic[Bound]):
-    """Raw statistics that add up. Smoothing comes from `candidates`, and is never stored in them."""
+    """Raw statistics that add up. Smoothing comes from `candidates`, and is never in them."""
 
     candidates: Floats  # (candidates, settings). The first is used until the tuner knows better.
     first_trial = 0  # Where the candidates stand in `Lesson.trials`.
@@ -76,7 +76,7 @@ class Likelihood(ABC, Generic[Bound]):
 
     @abstractmethod
     def telling(self, inflation: Floats, choice: int, top: int) -> Iterator[tuple[int, str, float]]:
-        """For each class, the `top` features that best set it apart, with their strength in nats."""
+        """The `top` features that best set each class apart, with their strength in nats."""
 
     @abstractmethod
     def absorb(self, other: Self, transfer: Transfer) -> None:

@@ -148,8 +148,8 @@ class Correlated(Likelihood[Floats]):
         weight, mean, m2 = _diagonals(self.moments())
         pooled_mean, pooled_variance = _pooled(weight, mean, m2)
         pool = (np.ones_like(pooled_mean), pooled_mean, pooled_variance)
-        stacked = map(np.vstack, zip(pool, (weight, mean, m2), strict=True))
-        return telling_means(self.columns.names, *stacked, top)  # type: ignore[call-arg]
+        weight, mean, m2 = map(np.vstack, zip(pool, (weight, mean, m2), strict=True))
+        return telling_means(self.columns.names, weight, mean, m2, top)
 
     def absorb(self, other: Self, transfer: Transfer) -> None:
         self.columns.add(other.columns.names)
