@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import signal
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,6 +49,7 @@ _skip_bad_rows = click.option(
     type=click.FloatRange(0),
     default=10.0,
     show_default=True,
+    help="How often to save MODEL.checkpoint, for --resume.",
 )
 @record_options
 @model_options
@@ -72,6 +75,7 @@ def learn(
     from stream_nb.model_file import load
 
     _check_output(save, files)
+    _unwind_on_termination()
     bookmark = None
     if resume and (earlier := resumed(save, files, settings.label)):
         model, bookmark = earlier
@@ -120,6 +124,7 @@ def predict(
 
     output = None if output == Path("-") else output
     _check_output(output, [model_path, file])
+    _unwind_on_termination()
     suffix = Path(output.name.lower().removesuffix(".gz")).suffix if output else ""
     if not output_format and suffix in (".parquet", ".tsv", ".xlsx"):
         raise OptionError(f"predictions are written as .csv or .jsonl, not as {suffix}")
@@ -194,9 +199,8 @@ def evaluate(
     run = FileRun(model_choice.build(), settings, reading, skip_bad_rows)
     evaluator = Evaluator(run, plan, watch_drift=report is not None)
     summary = evaluator.evaluate().summary(positive)
-    _log_ignored(run.model)
     if report:
-        page = report_page(plan, summary, run.model.telling_features(), evaluator.drifts)
+        page = report_page(plan, summary, run.model, evaluator.drifts)
         with replacing(report) as page_file:
             page_file.write(page.encode(errors="replace"))
         log.info("wrote %s", report)
@@ -239,13 +243,13 @@ def _check_output(output: Path | None, inputs: Iterable[str]) -> None:
 
 
 def _log_saved(model: Model, path: Path) -> None:
-    _log_ignored(model)
     log.info("saved %s: %s records, %d classes", path, f"{model.records:,}", len(model.classes_))
 
 
-def _log_ignored(model: Model) -> None:
-    if ignored := [name for name, kind in model.kinds.items() if kind == "ignored"]:
-        log.info("left out as ids or timestamps: %s; declare a kind to use one", ", ".join(ignored))
+def _unwind_on_termination() -> None:
+    """Make SIGTERM unwind the stack as Ctrl-C does, so that a draft of the output is removed."""
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, earlier))
 
 
 COMMANDS = [learn, predict, evaluate, merge]

@@ -12,8 +12,8 @@ from consumers.files.settings import FORMATS, MISSING, ReadSettings
 
 def _separator(_context: object, _option: object, value: str | None) -> str | None:
     value = "\t" if value in ("tab", r"\t") else value
-    if value is not None and (len(value) != 1 or not value.isascii() or value in '"\r\n '):
-        raise click.BadParameter("expected one ASCII character such as ';', or the word tab")
+    if value is not None and (len(value) != 1 or value not in "\t\x1f,;|:^~#@!&*/\\"):
+        raise click.BadParameter("expected one sign such as ';' or '|', or the word tab")
     return value
 
 
@@ -36,6 +36,7 @@ _OPTIONS: list[Callable[[Command], Command]] = [
         "--separator", metavar="CHAR", callback=_separator, help="[default: from the file]"
     ),
     click.option("--decimal", type=click.Choice([".", ","]), help="[default: from the file]"),
+    click.option("--quotes/--no-quotes", default=None, help='Whether " encloses a cell.'),
     click.option(
         "--header-line", metavar="N", type=click.IntRange(1), help="Skip what is above it."
     ),

@@ -1,224 +1,225 @@
-"""The type of each column of delimited text, so that a row equals the same record in JSON."""
+"""Scanned rows to typed columns. A cell that misfits its column refuses its row."""
 
 import logging
-from contextlib import suppress
-from enum import Enum, auto
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
-import polars as pl
+import numpy as np
 
-from consumers.files.chunks import FrameChunk
-from consumers.files.numbers import decimal_mark, is_ambiguous, to_numbers
-from consumers.files.rows import Rows
+from consumers.files.chunks import CellChunk, Objects
+from consumers.files.columns import (
+    BY_KIND,
+    FLAGS,
+    WHOLE,
+    Holds,
+    is_id_or_time,
+    is_nearly_numbers,
+    judged,
+)
+from consumers.files.numbers import decimal_mark, is_ambiguous, to_number
+from consumers.files.scanner import Rows
 from consumers.files.settings import Expected, ReadSettings
+from stream_nb.arrays import Ints
 from stream_nb.encoding.values import shown
 from stream_nb.errors import InputError
 
 log = logging.getLogger(__name__)
 
-SAMPLE_ROWS = 1_000
-_STRAY_SHARE = 0.05  # Up to this share of words, a column holds numbers and some mistakes.
-_CODE = r"^(0\d+|[1-9]\d{15,})$"  # As a number, it would lose a leading zero or its last digits.
-_WHOLE = r"^(0|-?[1-9]\d{0,14})$"
-_NUMBER_LIKE = r"^[-+(]?\p{Sc}? ?-?\d[\d.,]* ?[%\p{Sc})]?$"
-_FLAGS = {"true": True, "false": False}
-
-
-class Holds(Enum):
-    NUMBERS = auto()
-    WHOLE_NUMBERS = auto()
-    FLAGS = auto()
-    CATEGORIES = auto()
-    TEXT = auto()
-
-
-_BY_KIND = {
-    "numeric": Holds.NUMBERS,
-    "correlated": Holds.NUMBERS,
-    "category": Holds.CATEGORIES,
-    "text": Holds.TEXT,
-    "presence": Holds.TEXT,
-    "ignored": Holds.TEXT,
+_TOTALS = {
+    spelled(word) + end
+    for word in ("total", "totals", "grand total", "subtotal")
+    for spelled in (str.lower, str.upper, str.title, str.capitalize)
+    for end in ("", ":")
 }
+_TOTALS_ROW = "this looks like a row of totals; if not, give the first column to --category"
+_CELLS_FOR_THE_MARK = 100  # From each column.
+_MISFIT = object()
 
 
 class CellReader:
-    """Parses rows. The first `SAMPLE_ROWS` decide the types, so the size of a chunk never does."""
+    """A sample of the first rows decides the types, so the size of a chunk never does."""
 
     def __init__(
         self,
-        name: str,
+        file: str,
         columns: list[str],
+        sample: Sequence[Counter[str]],
         separator: str,
         settings: ReadSettings,
         expected: Expected,
     ) -> None:
-        self._name = name
-        self._columns = columns
-        self._separator = separator
-        self._missing = ["", *settings.missing]
+        self._file, self._label, self._separator = file, expected.label, separator
+        self._missing = {"", *settings.missing}
+        self._missing_numbers = [
+            value for cell in settings.missing if (value := to_number(cell, ".")) is not None
+        ]
+        # A column with no name is a saved row index, or comes of a separator that ends each row.
+        self._names = [name for name in columns if name]
+        kinds = {name: expected.kind_of(name) for name in self._names if name != self._label}
+        self._holds = {name: BY_KIND[kind] for name, kind in kinds.items() if kind in BY_KIND}
+        self._holds |= dict.fromkeys(expected.verbatim, Holds.IDS)
+        self._ignored = {name for name, kind in kinds.items() if kind == "ignored"}
         self._mark = settings.decimal
-        self._label = expected.label
-        self._holds = {
-            column: _BY_KIND[kind]
-            for column in columns
-            if column != self._label and (kind := expected.kind_of(column)) in _BY_KIND
-        } | dict.fromkeys(expected.verbatim, Holds.TEXT)
-        self._awaiting_first_value: set[str] = set()
-
-    def study(self, sample: bytes) -> None:
-        """Decide the decimal mark, and the type of each column that has a value in the sample."""
-        frame = self._parse(sample, set(), n_rows=SAMPLE_ROWS)
-        names = [n for n in frame.columns if self._holds.get(n, Holds.NUMBERS) is Holds.NUMBERS]
-        if not names or frame.is_empty():
-            return
-        cells = self._trimmed(_stacked(frame, names))
-        self._mark = self._mark or decimal_mark(cells)
-        self._decide(names, cells)
-
-    def _decide(self, names: list[str], cells: pl.Series) -> None:
-        """Type the columns that are stacked in `cells`."""
-        tests = pl.DataFrame(
-            {
-                "values": cells.is_not_null(),
-                "numbers": to_numbers(cells, self._mark).is_not_null(),
-                "wholes": cells.str.contains(_WHOLE),
-                "codes": cells.str.contains(_CODE),
-                "flags": cells.str.to_lowercase().is_in(list(_FLAGS)),
-                "alike": cells.str.contains(_NUMBER_LIKE),
-            }
+        self._study(dict(zip(columns, sample, strict=True)))
+        self.is_number = np.array([self._holds.get(name) is Holds.NUMBERS for name in columns])
+        self._number_names = tuple(n for n, own in zip(columns, self.is_number, strict=True) if own)
+        self._text_names = [n for n, own in zip(columns, self.is_number, strict=True) if not own]
+        first = self._names[0]
+        self._may_hold_totals = (
+            bool(self._number_names)
+            and self._holds.get(first) is not Holds.CATEGORIES
+            and sum(sample[columns.index(first)][word] for word in _TOTALS) <= 1
         )
-        counts = tests.fill_null(False).to_numpy().reshape(len(names), -1, tests.width).sum(axis=1)
-        for name, (values, numbers, wholes, codes, flags, alike) in zip(names, counts, strict=True):
-            if name in self._holds or not values:
-                continue
-            enough = values * (1 - _STRAY_SHARE)
-            if name == self._label:
-                self._holds[name] = Holds.WHOLE_NUMBERS if wholes == values else Holds.TEXT
-            elif flags >= enough or (numbers >= enough and not codes):
-                self._holds[name] = Holds.FLAGS if flags >= enough else Holds.NUMBERS
-                self._awaiting_first_value.add(name)
-            else:
-                self._holds[name] = Holds.TEXT
-                if 2 * alike > values:
+
+    @property
+    def usual_mark(self) -> str | None:
+        """The decimal mark to read 1.234 by. Files that mark thousands so use semicolons."""
+        return self._mark or (None if self._separator == ";" else ".")
+
+    def _study(self, sample: dict[str, Counter[str]]) -> None:
+        filled = {
+            name: Counter({cell: n for cell, n in cells.items() if cell not in self._missing})
+            for name, cells in sample.items()
+            if name and not cells.keys() <= self._missing
+        }
+        for name, cells in filled.items():
+            if name not in self._holds:
+                self._holds[name] = judged(cells, self._mark or ".,", name == self._label)
+                if (
+                    self._holds[name] is Holds.TEXT
+                    and name not in self._ignored
+                    and is_nearly_numbers(cells)
+                ):
                     log.warning(
                         "%s: column %s is read as text, since not all its values are plain"
-                        " numbers; --numeric or --category settles it",
-                        *(self._name, shown(name)),
+                        " numbers; --numeric or --text settles it",
+                        *(self._file, shown(name)),
                     )
+        numeric = [cells for name, cells in filled.items() if self._holds[name] is Holds.NUMBERS]
+        self._mark = self._mark or decimal_mark(
+            cell for cells in numeric for cell in list(cells)[:_CELLS_FOR_THE_MARK]
+        )
+        self._firsts = {name: next(iter(cells)) for name, cells in filled.items()}
 
-    def read(self, rows: Rows) -> FrameChunk:
-        frame = self._parse_with_numbers(rows.data)
-        chunk = FrameChunk(frame, rows.lines, rows.refused)
-        typed: list[pl.Series] = []
-        numbers = []
-        for name, dtype in frame.schema.items():
-            if dtype != pl.String:
-                if name in self._awaiting_first_value and frame[name].count():
-                    self._awaiting_first_value.remove(name)
-            elif self._holds.get(name) is Holds.NUMBERS:
-                numbers.append(name)
-            else:
-                typed.append(self._typed(self._trimmed(frame[name]), chunk))
-        if numbers:
-            typed += self._numbers(numbers, self._trimmed(_stacked(frame, numbers)), chunk)
-        chunk.frame = frame.with_columns(typed)
-        if self._label in frame.columns:
-            repeats = frame[self._label].str.strip_chars() == self._label
-            for row in repeats.arg_true():
-                chunk.refused[int(rows.lines[row])] = "this row repeats the header"
+    def read(self, rows: Rows) -> CellChunk:
+        places = rows.lines[:, 0]
+        chunk = CellChunk(self._names, self._number_names, rows.numbers, {}, places, rows.refused)
+        if len(rows.unread):
+            self._read_odd_numbers(rows, chunk)
+        if self._missing_numbers:
+            chunk.numbers[np.isin(chunk.numbers, self._missing_numbers)] = np.nan
+        for name, spans in zip(self._text_names, rows.texts, strict=True):
+            if name:
+                cells, codes = rows.distinct(spans)
+                chunk.others[name] = self._column(name, cells, codes, chunk)
+                self._refuse_headings(name, cells, codes, chunk)
         return chunk.without_refused()
 
-    def _parse_with_numbers(self, rows: bytes) -> pl.DataFrame:
-        """Let polars read the numbers, which is several times faster, if it can read them all."""
-        numbers = {name for name, holds in self._holds.items() if holds is Holds.NUMBERS}
-        # polars would take 1.234 for a fraction even where the decimal mark is a comma.
-        if numbers and self._mark != ",":
-            with suppress(pl.exceptions.ComputeError):
-                numeric_markers = to_numbers(pl.Series(self._missing), ".").is_finite().any()
-                return self._parse(rows, set() if numeric_markers else numbers)
-            with suppress(pl.exceptions.ComputeError):
-                return self._parse(rows, numbers, null_values=self._missing)
-        return self._parse(rows, set())
+    def _read_odd_numbers(self, rows: Rows, chunk: CellChunk) -> None:
+        cells, codes = rows.distinct(rows.unread)
+        at_row, at_column = np.divmod(rows.unread_at, len(self._number_names))
+        values: list[float] = []
+        is_misfit = np.zeros(len(cells), np.bool_)
+        for code, cell in enumerate(cells):
+            try:
+                value = math.nan if cell in self._missing else self._number(cell)
+            except _AmbiguousError:
+                first = int((codes == code).argmax())
+                name = self._number_names[at_column[first]]
+                raise self._ambiguity(cell, name, chunk.places[at_row[first]]) from None
+            is_misfit[code] = value is None
+            values.append(math.nan if value is None else value)
+        chunk.numbers[at_row, at_column] = np.array(values)[codes]
+        for index in np.flatnonzero(is_misfit[codes]).tolist():
+            name, cell = self._number_names[at_column[index]], cells[codes[index]]
+            if not self._refuses(name, cell, int(chunk.places[at_row[index]]), chunk):
+                strays = chunk.others.setdefault(name, np.full(len(chunk), None))
+                strays[at_row[index]] = cell
 
-    def _parse(
-        self,
-        rows: bytes,
-        numbers: set[str],
-        n_rows: int | None = None,
-        null_values: list[str] | None = None,
-    ) -> pl.DataFrame:
-        # A column with no name is a saved row index, or comes of a separator that ends each row.
-        names = [name or f"\0{position}" for position, name in enumerate(self._columns)]
-        schema = {name: pl.Float64() if name in numbers else pl.String() for name in names}
-        frame = pl.read_csv(
-            rows,
-            has_header=False,
-            separator=self._separator,
-            schema=schema,
-            n_rows=n_rows,
-            null_values=null_values,
+    def _number(self, cell: str) -> float | None:
+        """The first cell that proves the decimal mark settles it for the rest of the file."""
+        self._mark = self._mark or decimal_mark([cell])
+        if not self._mark and is_ambiguous(cell) and ("," in cell or not self.usual_mark):
+            raise _AmbiguousError
+        return to_number(cell, self._mark or ".")
+
+    def _ambiguity(self, cell: str, name: str, line: int) -> InputError:
+        return InputError(
+            f"{self._file}, line {line}: the {'comma' if ',' in cell else 'point'} in {shown(cell)}"
+            f" (column {shown(name)}) may mark decimals or thousands; give the decimal mark,"
+            " as --decimal , or --decimal ."
         )
-        return frame if all(self._columns) else frame[[name for name in self._columns if name]]
 
-    def _trimmed(self, cells: pl.Series) -> pl.Series:
-        cells = cells.str.strip_chars()
-        return cells.set(cells.is_in(self._missing).fill_null(False), None)
+    def _column(self, name: str, cells: list[str], codes: Ints, chunk: CellChunk) -> Objects:
+        if name not in self._holds and (given := [c for c in cells if c not in self._missing]):
+            self._firsts[name] = given[0]
+            self._holds[name] = judged(Counter(given[:1]), ".,", name == self._label)
+        holds, missing = self._holds.get(name, Holds.TEXT), self._missing
+        values: list[Any] = []
+        if holds in (Holds.TEXT, Holds.IDS):
+            gaps = missing if holds is Holds.TEXT else {""}
+            values = [None if cell in gaps else cell for cell in cells]
+            return np.array(values, object)[codes]
+        for code, cell in enumerate(cells):
+            try:
+                values.append(None if cell in missing else self._value(cell, holds))
+            except _AmbiguousError:
+                raise self._ambiguity(cell, name, chunk.places[(codes == code).argmax()]) from None
+        column: Objects = np.array(values, object)[codes]
+        if _MISFIT in values:
+            for row in np.flatnonzero(column == _MISFIT).tolist():
+                column[row] = cells[codes[row]]
+                self._refuses(name, column[row], int(chunk.places[row]), chunk)
+        return column
 
-    def _typed(self, cells: pl.Series, chunk: FrameChunk) -> pl.Series:
-        if cells.name not in self._holds:
-            if not cells.count():
-                return pl.Series(cells.name, [None] * len(cells))
-            self._decide([cells.name], cells.drop_nulls().head(1))
-        match self._holds[cells.name]:
-            case Holds.TEXT:
-                return cells
-            case Holds.CATEGORIES:
-                return cells.str.replace(r"^(-?\d+)[.,]0{1,2}$", "${1}")
+    def _value(self, cell: str, holds: Holds) -> Any:
+        match holds:
             case Holds.NUMBERS:
-                return self._numbers([cells.name], cells, chunk)[0]
+                return _MISFIT if (number := self._number(cell)) is None else number
             case Holds.FLAGS:
-                values = cells.str.to_lowercase().replace_strict(_FLAGS, default=None)
-            case Holds.WHOLE_NUMBERS:
-                values = cells.str.extract(_WHOLE).cast(pl.Int64, strict=False)
-        self._keep_strays(cells.name, cells, values, chunk)
-        return values
+                return FLAGS.get(cell.lower(), _MISFIT)
+            case Holds.WHOLE_LABELS if whole := WHOLE.fullmatch(cell):
+                return int(whole[1])
+            case Holds.CATEGORIES if whole := WHOLE.fullmatch(cell):
+                return whole[1]
+            case Holds.CATEGORIES if cell.lower() in FLAGS:
+                return cell.lower()
+        return unicodedata.normalize("NFC", cell)
 
-    def _numbers(self, names: list[str], cells: pl.Series, chunk: FrameChunk) -> list[pl.Series]:
-        size = len(chunk)
-        if self._mark is None and (unclear := is_ambiguous(cells)).any():
-            first = unclear.arg_true()[0]
-            raise InputError(
-                f"{self._name}, line {chunk.places[first % size]}: the comma in"
-                f" {shown(cells[first])} (column {shown(names[first // size])}) may mark decimals"
-                " or thousands; give the decimal mark, as --decimal , or --decimal ."
-            )
-        numbers = to_numbers(cells, self._mark)
-        columns = [numbers.slice(i * size, size).alias(name) for i, name in enumerate(names)]
-        for i, column in enumerate(columns):
-            self._keep_strays(column.name, cells.slice(i * size, size), column, chunk)
-        return columns
+    def _refuses(self, name: str, cell: str, line: int, chunk: CellChunk) -> bool:
+        """Refuse a misfit's row, unless no model would use its column."""
+        if name == self._names[0] and cell in _TOTALS:
+            chunk.refused[line] = _TOTALS_ROW
+        elif self._is_left_out(name):
+            return False
+        chunk.refused.setdefault(
+            line,
+            f"column {shown(name)} holds {self._holds[name].name.lower()} but got {shown(cell)};"
+            " if that means no value, name it with --missing,"
+            " or else give the column to --category or --ignore",
+        )
+        return True
 
-    def _keep_strays(
-        self, name: str, cells: pl.Series, values: pl.Series, chunk: FrameChunk
-    ) -> None:
-        """Pass on the cells that are not of their column's type, for the model to judge."""
-        if values.null_count() > cells.null_count():
-            first_value = next(iter(values.is_not_null().arg_true()), len(values))
-            for row in (values.is_null() & cells.is_not_null()).arg_true():
-                line = int(chunk.places[row])
-                # As a field's first value, a stray would make the model take it for text.
-                if name in self._awaiting_first_value and row < first_value:
-                    chunk.refused[line] = (
-                        f"column {shown(name)} holds {self._holds[name].name.lower()} but got"
-                        f" {shown(cells[row])}; declare it with --category or --ignore,"
-                        " or name the value with --missing"
-                    )
-                else:
-                    chunk.strays.setdefault(line, {})[name] = cells[row]
-        if values.count():
-            self._awaiting_first_value.discard(name)
+    def _is_left_out(self, name: str) -> bool:
+        if (first := self._firsts.pop(name, None)) and is_id_or_time(
+            name, to_number(first, self._mark or ".") or 0.0
+        ):
+            self._ignored.add(name)
+        return name in self._ignored
+
+    def _refuse_headings(self, name: str, cells: list[str], codes: Ints, chunk: CellChunk) -> None:
+        """Refuse the rows that describe the table: its header again, or its totals."""
+        found = {}
+        if name == self._label and name in cells:
+            found[cells.index(name)] = "this row repeats the header"
+        if name == self._names[0] and self._may_hold_totals and not _TOTALS.isdisjoint(cells):
+            found |= {code: _TOTALS_ROW for code, cell in enumerate(cells) if cell in _TOTALS}
+        for code, reason in found.items():
+            chunk.refused |= dict.fromkeys(chunk.places[codes == code].tolist(), reason)
 
 
-def _stacked(frame: pl.DataFrame, names: list[str]) -> pl.Series:
-    """The columns end to end: one call on a long series costs less than many on short ones."""
-    return pl.concat([frame[name] for name in names], rechunk=True)
+class _AmbiguousError(Exception):
+    pass

@@ -1,65 +1,114 @@
-"""A run of a file's records, each with its place: a line, or a row of a Parquet file."""
+"""A run of a file's records, each with its place: a line, or a row of a Parquet file.
+
+`refused` gives the reason for each place whose row could not be made into a record.
+"""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Self, cast
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 import numpy as np
-import polars as pl
+from numpy.typing import NDArray
 
-from stream_nb.arrays import Ints
+from stream_nb.arrays import Floats, Ints
+from stream_nb.table import Block, Column, Table, from_frame
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Objects = NDArray[np.object_]
 
 
 @dataclass
-class FrameChunk:
-    """Rows of a table. `refused` and `strays` are by place, and refused rows are not in `frame`."""
+class CellChunk:
+    """Rows of delimited text. A number column is in `others` too if it has a stray word."""
 
-    frame: pl.DataFrame
+    names: list[str]
+    number_names: tuple[str, ...]
+    numbers: Floats  # (rows, number_names); NaN is a gap.
+    others: dict[str, Objects]  # None is a gap.
     places: Ints
     refused: dict[int, str] = field(default_factory=dict)
-    strays: dict[int, dict[str, str]] = field(default_factory=dict)  # Cells of another type.
 
     def __len__(self) -> int:
         return len(self.places)
 
     def take(self, rows: Ints) -> Self:
-        return type(self)(self.frame[rows], self.places[rows], {}, self.strays)
+        others = {name: values[rows] for name, values in self.others.items()}
+        return replace(
+            self, numbers=self.numbers[rows], others=others, places=self.places[rows], refused={}
+        )
 
     def without_refused(self) -> Self:
         if not self.refused:
             return self
         kept = self.take(np.flatnonzero(~np.isin(self.places, list(self.refused))))
-        kept.refused = self.refused
-        return kept
+        return replace(kept, refused=self.refused)
 
-    def frame_with_strays(self) -> pl.DataFrame:
-        """The frame, in which a column with stray cells holds Python objects of mixed type."""
-        if not self.strays:
-            return self.frame
-        names = {name for cells in self.strays.values() for name in cells}
-        columns = {name: self.frame[name].to_list() for name in names}
-        for row, place in enumerate(self.places.tolist()):
-            for name, cell in self.strays.get(place, {}).items():
-                columns[name][row] = cell
-        return self.frame.with_columns(
-            pl.Series(name, values, pl.Object) for name, values in columns.items()
-        )
+    def followed_by(self, later: Sequence[Self]) -> Self:
+        chunks = (self, *later)
+        others = {
+            name: np.concatenate([c.others.get(name, np.full(len(c), None)) for c in chunks])
+            for name in {name: None for chunk in chunks for name in chunk.others}
+        }
+        numbers = np.concatenate([chunk.numbers for chunk in chunks])
+        return replace(self, numbers=numbers, others=others, places=_places(*chunks), refused={})
+
+    def values(self, name: str) -> list[Any]:
+        """A column as JSON would give it, so a whole number is an int."""
+        if name not in self.number_names:
+            return list(self.others[name].tolist()) if name in self.others else [None] * len(self)
+        numbers = self.numbers[:, self.number_names.index(name)]
+        is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2**53)
+        values = numbers.astype(object)
+        values[is_whole] = numbers[is_whole].astype(np.int64)
+        gaps = np.isnan(numbers)
+        values[gaps] = self.others[name][gaps] if name in self.others else None
+        return list(values.tolist())
+
+    def table(self) -> Table:
+        rows = np.arange(len(self))
+        columns = [Column(name, rows, values.tolist()) for name, values in self.others.items()]
+        blocks = [Block(self.number_names, rows, self.numbers)] if self.number_names else []
+        return Table(len(self), self.values, blocks, columns, has_header=True)
 
     def messages(self) -> list[bytes]:
-        """Each row as a JSON object."""
-        records = self.frame_with_strays().iter_rows(named=True)
-        return [msgspec.json.encode(_as_json(record), enc_hook=str) for record in records]
+        return _messages(self.names, zip(*map(self.values, self.names), strict=True))
 
 
-def _as_json(record: dict[str, Any]) -> dict[str, Any]:
-    # JSON has no infinity. As text, a model refuses it; as null, it would pass for a gap.
-    return {
-        name: str(value) if type(value) is float and math.isinf(value) else value
-        for name, value in record.items()
-        if value is not None
-    }
+@dataclass
+class FrameChunk:
+    """Rows of a Parquet file."""
+
+    frame: pl.DataFrame
+    places: Ints
+    refused: dict[int, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @property
+    def names(self) -> list[str]:
+        return self.frame.columns
+
+    def take(self, rows: Ints) -> Self:
+        return type(self)(self.frame[rows], self.places[rows])
+
+    def followed_by(self, later: Sequence[Self]) -> Self:
+        frame = self.frame
+        for chunk in later:
+            frame = frame.vstack(chunk.frame)
+        return type(self)(frame.rechunk(), _places(self, *later))
+
+    def table(self) -> Table:
+        return from_frame(self.frame)
+
+    def messages(self) -> list[bytes]:
+        return _messages(self.names, self.frame.iter_rows())
 
 
 @dataclass
@@ -76,23 +125,36 @@ class JsonChunk:
     def take(self, rows: Ints) -> Self:
         return type(self)([self.lines[row] for row in rows.tolist()], self.places[rows])
 
+    def followed_by(self, later: Sequence[Self]) -> Self:
+        lines = [line for chunk in (self, *later) for line in chunk.lines]
+        return type(self)(lines, _places(self, *later))
+
     def messages(self) -> list[bytes]:
         return self.lines
 
 
-Chunk = FrameChunk | JsonChunk
+Chunk = CellChunk | FrameChunk | JsonChunk
 
 
-def joined(chunks: Sequence[Chunk]) -> Chunk:
+def joined(chunks: Sequence[Any]) -> Chunk:
     """The records of several chunks of one file."""
-    places = np.concatenate([chunk.places for chunk in chunks])
-    if isinstance(chunks[0], JsonChunk):
-        return JsonChunk([line for chunk in chunks for line in chunk.messages()], places)
-    parts = cast(Sequence[FrameChunk], chunks)
-    frame = pl.concat([part.frame for part in parts], how="vertical_relaxed", rechunk=True)
-    strays = {
-        place: part.strays[place]
-        for part in parts
-        for place in part.strays.keys() & part.places.tolist()
-    }
-    return FrameChunk(frame, places, strays=strays)
+    whole: Chunk = chunks[0].followed_by(chunks[1:])
+    return whole
+
+
+def _places(*chunks: Chunk) -> Ints:
+    return np.concatenate([chunk.places for chunk in chunks])
+
+
+def _messages(names: list[str], rows: Iterable[tuple[Any, ...]]) -> list[bytes]:
+    """Each row as a JSON object, without its gaps."""
+    # JSON has no infinity. As text, a model refuses it; as null, it would pass for a gap.
+    records = (
+        {
+            name: str(value) if type(value) is float and math.isinf(value) else value
+            for name, value in zip(names, row, strict=True)
+            if value is not None
+        }
+        for row in rows
+    )
+    return list(map(msgspec.json.Encoder(enc_hook=str).encode, records))

@@ -1,41 +1,55 @@
 """CSV and its kin, a chunk at a time."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 
-from consumers.files.cells import SAMPLE_ROWS, CellReader
-from consumers.files.chunks import FrameChunk
-from consumers.files.header import Header, column_names, find_header
-from consumers.files.rows import Rows, RowSplitter
+import numpy as np
+
+from consumers.files.cells import CellReader
+from consumers.files.chunks import CellChunk
+from consumers.files.header import column_names, find_header
+from consumers.files.scanner import Rows, scan
 from consumers.files.settings import Expected, ReadSettings
 from consumers.files.source import Source, UndecodableError
 from stream_nb.errors import InputError
 from stream_nb.limits import MAX_RECORD_BYTES
 
 _HEADER_SEARCH_BYTES = 2**20
+_SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_SAMPLE_ROWS = 1_000, 50_000, 20
+
+Scan = Callable[[bytes, int, int, bool], Rows]  # Of a block, an offset, a line, and if it is last.
 
 
 def read_delimited(
     source: Source, settings: ReadSettings, expected: Expected
-) -> Iterator[FrameChunk]:
+) -> Iterator[CellChunk]:
     blocks = source.text_blocks(settings.chunk_bytes, settings.encoding)
     start = _start(source, blocks, settings)
     header = find_header(source.name, start, settings, expected)
     names = column_names(source.name, header.cells, expected.names)
-    line = start.count(b"\n", 0, header.end) + 1
-    batches = _rows(source, chain([start[header.end :]], blocks), header, line, settings)
-    del start
+    dialect, line = header.dialect, start.count(b"\n", 0, header.end) + 1
+    blocks, studied = chain([start[header.end :]], blocks), []
 
-    cells = CellReader(source.name, names, header.separator, settings, expected)
-    sample: list[Rows] = []
-    for rows in batches:
-        sample.append(rows)
-        if sum(len(each.lines) for each in sample) >= SAMPLE_ROWS:
-            break
-    cells.study(b"".join(rows.data for rows in sample))
-    while sample:
-        yield cells.read(sample.pop(0))
-    yield from map(cells.read, batches)
+    def remembered() -> Iterator[bytes]:
+        for block in blocks:
+            studied.append(block)
+            yield block
+
+    size = min(max(_SAMPLE_CELLS // len(names), _LEAST_SAMPLE_ROWS), _SAMPLE_ROWS)
+    as_text = partial(scan, dialect, np.zeros(len(names), np.bool_), None, size)
+    sample = _sample(_rows(source, remembered(), as_text, line, settings), len(names), size)
+    cells = CellReader(source.name, names, sample, dialect.separator, settings, expected)
+
+    def as_typed(block: bytes, offset: int, line: int, is_last: bool) -> Rows:
+        layout = (dialect, cells.is_number, cells.usual_mark, settings.chunk_rows)
+        return scan(*layout, block, offset, line, is_last)
+
+    for rows in _rows(source, chain(studied, blocks), as_typed, line, settings):
+        if dialect.separator == "\t" and settings.quotes is None:
+            _check_quotes(source, rows, len(names))
+        yield cells.read(rows)
 
 
 def _start(source: Source, blocks: Iterator[bytes], settings: ReadSettings) -> bytes:
@@ -56,20 +70,47 @@ def _start(source: Source, blocks: Iterator[bytes], settings: ReadSettings) -> b
 
 
 def _rows(
-    source: Source, blocks: Iterator[bytes], header: Header, line: int, settings: ReadSettings
+    source: Source, blocks: Iterator[bytes], scanned: Scan, line: int, settings: ReadSettings
 ) -> Iterator[Rows]:
-    splitter, width = RowSplitter(header.separator), len(header.cells)
-    rest = b""
+    rest = b""  # A row whose quote is still open.
     try:
-        for block in blocks:
-            if len(block) - block.rfind(b"\n", 0, -1) > MAX_RECORD_BYTES:
+        for block in chain(blocks, [None]):
+            if block and len(block) - block.rfind(b"\n", 0, -1) > MAX_RECORD_BYTES:
                 last_line = line + rest.count(b"\n") + block.count(b"\n") - 1
                 raise source.too_long(last_line, "is this a table?")
-            rows, rest, line = splitter.split(rest + block, line, width, last=False)
-            yield rows
+            text, offset = rest + (block or b""), 0
+            while (rows := scanned(text, offset, line, block is None)).stop > offset:
+                offset, line = rows.stop, rows.next_line
+                yield rows
+            rest = text[offset:]
             if len(rest) > MAX_RECORD_BYTES:
                 raise source.too_long(line, "is a quote left open?")
     except UndecodableError:
         raise source.undecodable(line + rest.count(b"\n"), settings.encoding) from None
-    if rest:
-        yield splitter.split(rest, line, width, last=True)[0]
+
+
+def _sample(batches: Iterator[Rows], width: int, size: int) -> list[Counter[str]]:
+    """How often each text occurs in each column of the first rows."""
+    sample: list[Counter[str]] = [Counter() for _ in range(width)]
+    refused = 0
+    for rows in batches:
+        for counts, spans in zip(sample, rows.texts, strict=True):
+            cells, codes = rows.distinct(spans[:size])
+            counts.update(map(cells.__getitem__, codes.tolist()))
+        size, refused = size - len(rows.lines), refused + len(rows.refused)
+        if size <= 0 or refused > _SAMPLE_ROWS:
+            break
+    return sample
+
+
+def _check_quotes(source: Source, rows: Rows, width: int) -> None:
+    """Many tab-separated files quote nothing, and there two stray quotes would swallow rows."""
+    spread = rows.lines[rows.lines[:, 1] > rows.lines[:, 0]].tolist()
+    lines = rows.block[: rows.stop].split(b"\n")[:-1] if spread else []
+    for first, last in spread:
+        own = (lines[line - rows.next_line] for line in range(first, last + 1))
+        if all(text.count(b"\t") == width - 1 for text in own):
+            raise InputError(
+                f"{source.name}, lines {first} to {last} may be one row with a cell in quotes, or"
+                " several whose quotes are plain text; give --quotes or --no-quotes"
+            )

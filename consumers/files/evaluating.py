@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from consumers.drift import DriftWatch
+from consumers.drift import Drift, DriftWatch
 from consumers.files.chunks import Chunk, joined
 from consumers.files.file_run import FileRun, refusals_by_place
-from consumers.files.learning import nothing_labelled
 from consumers.files.source import STDIN, source_name
 from consumers.step import Outcome
 from stream_nb.arrays import Ints
+from stream_nb.encoding.values import shown
 from stream_nb.errors import OptionError
 from stream_nb.evaluation import Evaluation
 from stream_nb.labels import Labels
@@ -54,9 +54,9 @@ class Evaluator:
         self._drift = DriftWatch() if watch_drift and not (plan.test or plan.split) else None
 
     @property
-    def drifts(self) -> list[int]:
-        """How many records had been scored at each drift alert."""
-        return [alert.at for alert in self._drift.alerts] if self._drift else []
+    def drifts(self) -> list[Drift] | None:
+        """The alerts, or None if drift was not watched."""
+        return self._drift.alerts if self._drift else None
 
     def evaluate(self) -> Evaluation:
         plan, run = self._plan, self._run
@@ -67,13 +67,12 @@ class Evaluator:
                 self._with_late_labels(self._ordered(chunks))
             else:
                 self._test_then_train(self._ordered(chunks))
-        if not run.model.records:
-            raise nothing_labelled(plan.file, run.settings.label)
+        run.check_learned(plan.file, run.model.records)
         if plan.test or plan.split:
             with run.open(plan.test or plan.file, labelled=True) as chunks:
                 self._test(self._part(chunks, held_out=True))
-        if plan.test and not self._evaluation.records:
-            raise nothing_labelled(plan.test, run.settings.label)
+        if plan.test:
+            run.check_learned(plan.test, self._evaluation.records)
         run.log_omissions(self.unlabelled)
         return self._evaluation
 
@@ -90,7 +89,7 @@ class Evaluator:
     def _test(self, chunks: Iterator[Chunk]) -> None:
         for chunk in chunks:
             table = self._run.table(chunk)
-            labels = self._checked_labels(table)
+            labels = self._checked_labels(chunk, table)
             outcome = self._run.step.run(table, learn=False)
             self._run.refuse(chunk.refused | refusals_by_place(chunk, outcome))
             self._score(outcome, [labels[row] for row in outcome.rows.tolist()])
@@ -106,7 +105,7 @@ class Evaluator:
             order = np.argsort(rows + (np.arange(len(rows)) >= len(scored)) * (delay + 0.5))
             turns, is_scored = known.take(rows[order]), (order < len(scored)).tolist()
             table = self._run.table(turns)
-            labels = self._checked_labels(table)
+            labels = self._checked_labels(turns, table)
             arrived = [None if s else label for s, label in zip(is_scored, labels, strict=True)]
             outcome = self._run.step.run(table, labels=arrived)
             refused = refusals_by_place(turns, outcome)
@@ -149,10 +148,17 @@ class Evaluator:
             part.refused = {} if held_out else chunk.refused
             yield part
 
-    def _checked_labels(self, table: Table) -> list[Any]:
+    def _checked_labels(self, chunk: Chunk, table: Table) -> list[Any]:
         """The labels of a table that is not being learned. A row with a bad one is refused."""
         labels = table.raw(self._run.settings.label)
-        Labels().encode(labels, table.refused)
+        known = Labels()
+        known.add(allowed := self._run.settings.classes)
+        first_new = len(known)
+        numbers, new = known.encode(labels, table.refused)
+        self._run.check_spellings(new, chunk, table)
+        if allowed:
+            for row in np.flatnonzero(numbers >= first_new).tolist():
+                table.refused[row] = f"label {shown(labels[row])} is not one of --classes"
         return labels
 
     def _score(self, outcome: Outcome, labels: list[Any], kept: list[int] | None = None) -> None:

@@ -1,21 +1,23 @@
 """Files fed through the step that the worker uses, with every bad row accounted for."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
 
-from consumers.files.chunks import Chunk, FrameChunk, JsonChunk
+from consumers.files.chunks import Chunk, JsonChunk
 from consumers.files.progress import progress_bar
-from consumers.files.reader import read_chunks
+from consumers.files.reader import read_ahead, read_chunks
 from consumers.files.settings import Expected, ReadSettings
-from consumers.files.source import Source, open_source
+from consumers.files.source import Source, open_source, source_name
+from consumers.files.spellings import Spellings
 from consumers.json_input import JsonDecoder
 from consumers.step import Outcome, Step, StepSettings
 from stream_nb.encoding.values import shown
 from stream_nb.errors import InputError, OptionError
 from stream_nb.model import Model
 from stream_nb.options import KINDS
-from stream_nb.table import Table, from_frame
+from stream_nb.table import Table
 
 log = logging.getLogger(__name__)
 
@@ -33,22 +35,27 @@ class FileRun:
         self._reading = reading
         self._skip_bad_rows = skip_bad_rows
         self._decoder = JsonDecoder(settings.root, (*settings.reserved, *settings.copy))
+        self._spellings = Spellings()
+        self._spellings.clash(model.core.classes)
         self._place = ""
 
     @contextmanager
     def open(self, path: str, labelled: bool) -> Iterator[Iterator[Chunk]]:
         """Yield a file's chunks. The caller must pass their refusals on to `refuse`."""
         with open_source(path) as source, progress_bar(source) as advance:
+            read = read_chunks(source, self._reading, self._expected())
 
-            def chunks() -> Iterator[Chunk]:
-                for chunk in read_chunks(source, self._reading, self._expected()):
+            def chunks() -> Generator[Chunk, None, None]:
+                # A thread that waits on a pipe could not be stopped.
+                for index, chunk in enumerate(read_ahead(read) if source.is_file else read):
                     self._place = f"{source.name}, {source.unit}"
-                    if isinstance(chunk, FrameChunk):
-                        self._check_columns(source, chunk.frame.columns, labelled)
+                    if not (index or isinstance(chunk, JsonChunk)):
+                        self._check_columns(source, chunk.names, labelled)
                     yield chunk
                     advance(len(chunk))
 
-            yield chunks()
+            with closing(chunks()) as opened:
+                yield opened
 
     def _expected(self) -> Expected:
         options, settings = self.model.options, self.settings
@@ -71,16 +78,47 @@ class FileRun:
                     f"{source.name} has no column {shown(name)}; with {option}, choose one of"
                     f" {', '.join(listed)}; or, if that is not the header, give --header-line"
                 )
+        tops = {*columns}
+        used = [name for name, kind in self.model.kinds.items() if kind != "ignored"]
+        absent = [name for name in used if tops.isdisjoint({name, name.partition(".")[0]})]
+        if 0 < len(absent) < len(used):
+            more = f" and {len(absent) - 5:,} more" if len(absent) > 5 else ""
+            listing = ", ".join(map(shown, absent[:5])) + more
+            log.warning("%s lacks the model's %s, which will count as empty", source.name, listing)
 
     def table(self, chunk: Chunk) -> Table:
         if isinstance(chunk, JsonChunk):
             return self._decoder.decode(chunk.lines)
-        return from_frame(chunk.frame_with_strays())
+        return chunk.table()
 
     def process(self, chunk: Chunk, learn: bool, answer: bool) -> Outcome:
-        outcome = self.step.run(self.table(chunk), learn=learn, answer=answer)
+        table = self.table(chunk)
+        outcome = self.step.run(table, learn=learn, answer=answer)
         self.refuse(chunk.refused | refusals_by_place(chunk, outcome))
+        if learn:
+            self.check_spellings(self.model.core.labels.values, chunk, table)
         return outcome
+
+    def check_spellings(self, labels: Sequence[Any], chunk: Chunk, table: Table) -> None:
+        """Stop if one of `labels`, which `table` brought, may be another's second spelling."""
+        if not self.settings.classes and (clash := self._spellings.clash(labels)):
+            given = table.raw(self.settings.label)
+            place = chunk.places[given.index(clash[0]) if clash[0] in given else 0]
+            raise InputError(
+                f"{self._place} {place}: label {shown(clash[0])} is nearly {shown(clash[1])};"
+                " correct it or, if they are two classes, list all the classes in --classes"
+            )
+
+    def check_learned(self, path: str, labelled: int) -> None:
+        """A model with no field would answer every record with the prior."""
+        name, label = source_name(path), shown(self.settings.label)
+        if not labelled:
+            raise InputError(
+                f"{name} has no usable record with a label in {label};"
+                " if another field holds the class, name it with --label"
+            )
+        if set(self.model.kinds.values()) <= {"ignored"}:
+            raise InputError(f"{name} has no field to learn from, beside {label}")
 
     def refuse(self, reasons: Mapping[int, str]) -> None:
         """Stop at the first of these places in the open file or, if told to skip, list them."""

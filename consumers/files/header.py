@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from consumers.files.rows import RowSplitter
+from consumers.files.scanner import Dialect, row_at
 from consumers.files.settings import Expected, ReadSettings
 from stream_nb.encoding.values import shown
 from stream_nb.errors import InputError
@@ -20,7 +20,7 @@ _EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?\n')
 
 
 class Header(NamedTuple):
-    separator: str
+    dialect: Dialect
     cells: list[str]
     line: int
     end: int  # The offset of the first byte after it.
@@ -33,7 +33,10 @@ def find_header(name: str, start: bytes, settings: ReadSettings, expected: Expec
     offset = hint.end() if hint else 0
     if settings.header_line:
         offset = sum(len(line) + 1 for line in start.split(b"\n")[: settings.header_line - 1])
-    rows = max((_first_rows(start, offset, mark) for mark in separators), key=_regularity)
+    dialects = [Dialect(mark, settings.quotes is not False) for mark in separators]
+    rows = max((_first_rows(start, offset, dialect) for dialect in dialects), key=_regularity)
+    if not rows and settings.header_line and start.strip():
+        raise InputError(f"{name}: there is no header on line {settings.header_line}")
     if not rows:
         raise InputError(f"{name}: there is no header; the file is empty")
     if settings.header_line:
@@ -57,20 +60,14 @@ def find_header(name: str, start: bytes, settings: ReadSettings, expected: Expec
     return header
 
 
-def _first_rows(text: bytes, offset: int, separator: str) -> list[Header]:
-    splitter = RowSplitter(separator)
+def _first_rows(text: bytes, offset: int, dialect: Dialect) -> list[Header]:
     rows: list[Header] = []
     while offset < len(text) and len(rows) < _ROWS_SEARCHED:
-        cells, end = splitter.row_at(text, offset)
-        if cells and not splitter.is_blank(text[offset:end]):
-            line = text.count(b"\n", 0, offset) + 1
-            rows.append(Header(separator, list(map(_unquoted, cells)), line, end))
+        cells, end = row_at(text, offset, dialect)
+        if any(cells):
+            rows.append(Header(dialect, cells, text.count(b"\n", 0, offset) + 1, end))
         offset = end
     return rows
-
-
-def _unquoted(cell: bytes) -> str:
-    return (cell[1:-1].replace(b'""', b'"') if cell.startswith(b'"') else cell).decode().strip()
 
 
 def _usual_width(rows: list[Header]) -> tuple[int, int]:
@@ -80,7 +77,9 @@ def _usual_width(rows: list[Header]) -> tuple[int, int]:
 
 def _regularity(rows: list[Header]) -> tuple[float, bool]:
     width, count = _usual_width(rows)
-    return (count / len(rows), False) if width > 1 else (0, bool(rows) and rows[0].separator == ",")
+    if width > 1:
+        return count / len(rows), False
+    return 0, bool(rows) and rows[0].dialect.separator == ","
 
 
 def _folded(name: str) -> str:

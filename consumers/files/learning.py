@@ -14,7 +14,6 @@ from consumers.files.chunks import Chunk
 from consumers.files.file_run import FileRun
 from consumers.files.source import source_name
 from stream_nb import model_file
-from stream_nb.encoding.values import shown
 from stream_nb.errors import InputError, OptionError
 from stream_nb.model import Model
 
@@ -92,19 +91,11 @@ def learn_files(
                     bookmark.place = int(chunk.places[-1])
                     model_file.write(checkpoint, run.model, msgspec.to_builtins(bookmark))
                     due = time.monotonic() + interval
-        if not (labelled or learned_up_to):
-            raise nothing_labelled(path, run.settings.label)
+        run.check_learned(path, labelled or learned_up_to)
         bookmark.place = None
     model_file.write(save, run.model, msgspec.to_builtins(bookmark))
     checkpoint.unlink(missing_ok=True)
     run.log_omissions(unlabelled)
-
-
-def nothing_labelled(path: str, label: str) -> InputError:
-    return InputError(
-        f"{source_name(path)} has no usable record with a label in {shown(label)};"
-        " if another field holds the class, name it with --label"
-    )
 
 
 def _after(chunk: Chunk, place: int) -> Chunk:

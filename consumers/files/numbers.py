@@ -1,44 +1,55 @@
-"""Numbers as spreadsheets write them, with either decimal mark and with thousands grouped."""
+"""Numbers as spreadsheets write them: either decimal mark, grouped thousands, money, percent."""
 
-import polars as pl
+import re
+import unicodedata
+from collections.abc import Iterable
 
 # 1,234 is a thousand and more in London, and little over one in Berlin.
-_EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_MONEY = re.compile(r"^([+-]?)[$€£¥₹] ?| ?[$€£¥₹]$")
 
 
-def _written_with(mark: str) -> str:
+def _pattern(mark: str) -> re.Pattern[str]:
     group = "[, '\u2019]" if mark == "." else "[. '\u2019]"
-    whole = rf"(\d*|[1-9]\d{{0,2}}({group}\d{{3}})+)"
-    return rf"^[+-]?{whole}([{mark}]\d*)?([eE][+-]?\d+)?$"
+    whole = rf"\d*|[1-9]\d{{0,2}}(?:{group}\d{{3}})+"
+    return re.compile(rf"([+-]?)(?=[{mark}]?\d)({whole})(?:[{mark}](\d*))?([eE][+-]?\d+)?")
 
 
-def decimal_mark(cells: pl.Series) -> str | None:
-    """The mark that most of these cells prove, or None if none of them proves either."""
-    telling = cells.filter(~cells.str.contains(_EITHER_WAY) & cells.str.contains(r"[.,]\d"))
-    points, commas = (telling.str.contains(_written_with(mark)).sum() for mark in ".,")
+_WRITTEN_WITH = {mark: _pattern(mark) for mark in ".,"}
+
+
+def _bare(cell: str) -> str:
+    plain = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    return _MONEY.sub(r"\1", plain).removesuffix("%").rstrip()
+
+
+def is_ambiguous(cell: str) -> bool:
+    """Whether a cell cannot be read until the decimal mark is known."""
+    return _EITHER_WAY.fullmatch(_bare(cell)) is not None
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that most of these cells prove, or None if none of them proves either.
+
+    >>> decimal_mark(["7", "1.200", "0,5"]), decimal_mark(["7", "1.200"])
+    (',', None)
+    """
+    marked = [_bare(cell) for cell in cells if "." in cell or "," in cell]
+    telling = [cell for cell in marked if not _EITHER_WAY.fullmatch(cell)]
+    points, commas = (sum(map(bool, map(_WRITTEN_WITH[mark].fullmatch, telling))) for mark in ".,")
     return "," if commas > points else "." if points else None
 
 
-def is_ambiguous(cells: pl.Series) -> pl.Series:
-    """Which cells cannot be read until the decimal mark is known."""
-    return cells.str.contains(",", literal=True) & cells.str.contains(_EITHER_WAY)
+def to_number(cell: str, mark: str) -> float | None:
+    """A cell's value, or None if it is not a number with this decimal mark.
 
-
-def to_numbers(cells: pl.Series, mark: str | None) -> pl.Series:
-    """Each cell as a number, or null. With no mark, a point is tried before a comma."""
-    numbers = cells.cast(pl.Float64, strict=False)
-    odd = numbers.is_null() & cells.is_not_null()
-    if mark == ",":
-        odd |= cells.str.contains(".", literal=True).fill_null(False)
-    if not odd.any():
-        return numbers
-    text = cells.filter(odd).str.normalize("NFKC").str.replace("\u2212", "-", literal=True)
-    readings = [_read(text, each) for each in mark or ".,"]
-    return numbers.scatter(odd.arg_true(), pl.select(pl.coalesce(readings)).to_series())
-
-
-def _read(text: pl.Series, mark: str) -> pl.Expr:
-    plain = text.str.replace_all(rf"[^\d{mark}eE+-]", "").str.replace(",", ".", literal=True)
-    return pl.when(text.str.contains(_written_with(mark))).then(
-        plain.cast(pl.Float64, strict=False)
-    )
+    >>> [to_number(cell, ",") for cell in ("1.234,5 €", "12,5%", "1.5")]
+    [1234.5, 0.125, None]
+    """
+    pattern = _WRITTEN_WITH[mark]
+    if not (found := pattern.fullmatch(cell) or pattern.fullmatch(_bare(cell))):
+        return None
+    sign, whole, fraction, exponent = found.groups("")
+    digits = whole if whole.isdecimal() else "".join(filter(str.isdecimal, whole))
+    value = float(f"{sign}{digits}.{fraction}{exponent}")
+    return value / 100 if cell.endswith("%") else value

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from consumers.files.file_run import FileRun
+from consumers.files.source import source_name
 from consumers.json_output import class_name, encode_answers
 from consumers.step import Outcome, StepSettings
 from stream_nb.atomic import replacing
@@ -51,7 +52,7 @@ def predict_file(run: FileRun, path: str, output: Path | None, layout: Layout) -
                 file.write(frame.write_csv(include_header=not written).encode())
             written += len(outcome.rows)
         if not written:
-            raise InputError(f"there is no usable record in {path}")
+            raise InputError(f"there is no usable record in {source_name(path)}")
     run.log_omissions()
     return written
 
@@ -117,6 +118,8 @@ def _check_distinct(names: list[str]) -> None:
 
 
 def _text_column(name: str, values: list[Any]) -> pl.Series:
+    if set(map(type, values)) == {int} and max(map(abs, values)) < 2**63:
+        return pl.Series(_cell(name), values, pl.Int64)
     return pl.Series(_cell(name), list(map(_cell, values)), pl.String)
 
 

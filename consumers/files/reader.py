@@ -3,12 +3,12 @@
 import codecs
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from consumers.files.chunks import Chunk, FrameChunk, JsonChunk
 from consumers.files.delimited import read_delimited
@@ -27,6 +27,15 @@ def read_chunks(source: Source, settings: ReadSettings, expected: Expected) -> I
             return _read_json_lines(source, settings)
         case _:
             return read_delimited(source, settings, expected)
+
+
+def read_ahead(chunks: Iterator[Chunk]) -> Generator[Chunk, None, None]:
+    """The same chunks, each read by another thread while the caller works on the one before."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, chunks, None)
+        while (chunk := coming.result()) is not None:
+            coming = reader.submit(next, chunks, None)
+            yield chunk
 
 
 def json_messages(
@@ -63,7 +72,7 @@ def _format_of(source: Source) -> str:
 
 
 def _read_json_lines(source: Source, settings: ReadSettings) -> Iterator[JsonChunk]:
-    size = settings.chunk_bytes // 4 + 1  # Decoded, JSON takes far more room than a frame does.
+    size = settings.chunk_bytes // 4 + 1  # Decoded, JSON takes far more room than cells do.
     encoding = settings.encoding
     if not encoding and b"\0" in source.stream.peek(4)[:4]:
         raise source.undecodable(1, None)
@@ -83,6 +92,8 @@ def _read_json_lines(source: Source, settings: ReadSettings) -> Iterator[JsonChu
 def _read_parquet(
     source: Source, settings: ReadSettings, expected: Expected
 ) -> Iterator[FrameChunk]:
+    import polars as pl  # No other format needs it.
+
     source.unit = "row"
     with ExitStack() as stack:
         path = Path(source.name)
@@ -96,7 +107,7 @@ def _read_parquet(
             names = column_names(source.name, [name.strip() for name in stored], expected.names)
             rows = scan.select(pl.len()).collect().item()
             row = 1
-            size = settings.chunk_bytes // (16 * len(names)) + 1
+            size = min(settings.chunk_bytes // (8 * len(names) or 1) + 1, settings.chunk_rows)
             for frame in scan.collect_batches(chunk_size=size):
                 frame.columns = names
                 places = np.arange(row, row + len(frame))

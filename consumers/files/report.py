@@ -1,17 +1,17 @@
 """An evaluation as one HTML page that needs no other file and no network."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
 
+from consumers.drift import Drift
 from consumers.files import charts, summary_tables
 from consumers.files.evaluating import Plan
 from consumers.files.source import source_name
 from consumers.files.summary_tables import TextTable
 from stream_nb.evaluation import Summary, label_text
-
-Features = Mapping[Any, Sequence[tuple[str, float]]]
+from stream_nb.model import Model
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1f2937; background: #fff;
@@ -41,7 +41,8 @@ li span { white-space: nowrap; color: #59626f }
 """
 
 
-def report_page(plan: Plan, summary: Summary, features: Features, drifts: Sequence[int]) -> str:
+def report_page(plan: Plan, summary: Summary, model: Model, drifts: Sequence[Drift] | None) -> str:
+    features = model.telling_features()
     title = Path(source_name(plan.file)).name
     overall = summary_tables.overall(summary)
     figures = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in overall.rows)
@@ -62,7 +63,7 @@ def report_page(plan: Plan, summary: Summary, features: Features, drifts: Sequen
 <p>{escape(str(plan))}. {overall.title}.</p>
 <dl>{figures}</dl>
 <h2>Accuracy over time</h2>
-{charts.accuracy_over_time(summary, drifts)}
+{charts.accuracy_over_time(summary, [drift.at for drift in drifts or ()])}
 <div class="pair">
 <section class="{"wide" if len(summary.classes) > 10 else ""}">
 <h2>Confusion matrix</h2>

@@ -15,9 +15,11 @@ class ReadSettings:
     encoding: str | None = None
     separator: str | None = None
     decimal: str | None = None
+    quotes: bool | None = None
     header_line: int | None = None
     missing: tuple[str, ...] = MISSING
-    chunk_bytes: int = 4 * 2**20
+    chunk_bytes: int = 2 * 2**20
+    chunk_rows: int = 2**14  # The scores of a chunk take room for every row and class.
 
 
 @dataclass(frozen=True)

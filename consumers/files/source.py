@@ -22,16 +22,17 @@ class Source:
     name: str
     stream: io.BufferedReader
     stored: io.BufferedReader  # The bytes as they are on disk, before any gunzip.
+    is_file: bool
     unit: str = "line"  # What a record's place counts.
     share_read: float | None = None  # Set by a reader that does not go through `stream`.
 
     @property
     def is_plain_file(self) -> bool:
-        return self.stream is self.stored and os.path.isfile(self.name)
+        return self.is_file and self.stream is self.stored
 
     def progress(self) -> float | None:
         """How much has been read, from 0 to 1, if that can be known."""
-        if self.share_read is None and os.path.isfile(self.name):
+        if self.share_read is None and self.is_file:
             return self.stored.tell() / max(os.path.getsize(self.name), 1)
         return self.share_read
 
@@ -91,6 +92,6 @@ def open_source(path: str) -> Iterator[Source]:
         if stream.peek(2).startswith(b"\x1f\x8b"):
             stream = cast(io.BufferedReader, stack.enter_context(gzip.GzipFile(fileobj=stream)))
         try:
-            yield Source(name, stream, stored)
+            yield Source(name, stream, stored, path != STDIN and os.path.isfile(path))
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise InputError(f"{name}: the gzip data is damaged or cut short ({error})") from None

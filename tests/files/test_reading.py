@@ -118,7 +118,8 @@ def test_a_known_kind_decides_the_type(read):
 def test_a_stray_word_does_not_turn_numbers_into_text(read):
     records, _, refused = read("x,label\nkg,a\n" + "1,a\n" * 50 + "oops,b\n")
     assert 'holds numbers but got "kg"' in refused[2]
-    assert (records[0]["x"], records[-1]["x"]) == (1, "oops")
+    assert 'holds numbers but got "oops"' in refused[53]
+    assert {record["x"] for record in records} == {1}
 
 
 def test_an_ambiguous_comma_asks_for_the_decimal_mark(read):
