@@ -25,7 +25,8 @@ Ask = Callable[[list[Record]], list[Record]]
 
 
 def show(client: Client, say: Callable[[str], None]) -> None:
-    records = [{"id": n, **x, "label": y} for n, (x, y) in enumerate(ImageSegments())]
+    segments: Any = ImageSegments()
+    records = [{"id": n, **x, "label": y} for n, (x, y) in enumerate(segments)]
     group = f"stream-nb-demo-{uuid.uuid4().hex[:6]}"
     settings = WorkerSettings(
         group=group, input=f"{group}.in", output=f"{group}.out", step=StepSettings(id="id")

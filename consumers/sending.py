@@ -1,9 +1,9 @@
 """Puts JSON messages on a topic."""
 
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import repeat
+from time import monotonic, sleep
 
 import msgspec
 
@@ -44,10 +44,10 @@ def send(
 
 def paced(chunks: Iterable[list[bytes]], rate: float) -> Iterator[list[bytes]]:
     """The same messages, at no more than `rate` a second."""
-    size, due = max(1, int(rate / _TICKS_A_SECOND)), time.monotonic()
+    size, due = max(1, int(rate / _TICKS_A_SECOND)), monotonic()
     for messages in chunks:
         for start in range(0, len(messages), size):
-            time.sleep(max(0, due - time.monotonic()))
+            sleep(max(0, due - monotonic()))
             yield (few := messages[start : start + size])
             due += len(few) / rate
 

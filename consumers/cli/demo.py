@@ -1,6 +1,7 @@
 """The command that shows the worker at work."""
 
 import logging
+from functools import partial
 
 import click
 
@@ -18,7 +19,9 @@ def demo(kafka: KafkaChoice) -> None:
     from consumers.demo import show
     from consumers.kafka.builtin_broker import BuiltinBroker
 
-    logging.getLogger("consumers.worker").setLevel(logging.WARNING)
+    worker_log = logging.getLogger("consumers.worker")
+    click.get_current_context().call_on_close(partial(worker_log.setLevel, worker_log.level))
+    worker_log.setLevel(logging.WARNING)
     if kafka.brokers or kafka.properties:
         show(kafka.connect(), click.echo)
     elif kafka.client == CLIENTS[0]:

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 @click.command()
-@click.argument("file")
+@click.argument("path", metavar="FILE")
 @kafka_options
 @click.option("--topic", required=True, help="Created if it is missing.")
 @click.option(
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 )
 @reading_options
 def send(
-    file: str,
+    path: str,
     kafka: KafkaChoice,
     topic: str,
     partitions: int | None,
@@ -43,7 +43,7 @@ def send(
     from consumers.files.reader import json_messages
 
     client = kafka.connect()
-    read = json_messages(file, reading, Expected(label, [key] if key else []))
+    read = json_messages(path, reading, Expected(label, [key] if key else []))
     chunks = chain([next(read, [])], read)  # A file that cannot be read leaves no new topic.
     count = sending.send(
         client, topic, sending.paced(chunks, rate) if rate else chunks, key, partitions

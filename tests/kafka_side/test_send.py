@@ -1,0 +1,78 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from consumers import sending
+from consumers.cli import program
+from consumers.kafka import Properties, connect
+from tests.kafka_side.round_trip import committed, records_in
+
+
+@pytest.fixture
+def send(cluster, name, tmp_path):
+    def invoke(file, content, *options):
+        if content is not None:
+            (tmp_path / file).write_bytes(content)
+        arguments = [str(tmp_path / file), "-b", cluster.address, "--topic", name, *options]
+        return CliRunner().invoke(program, ["send", *arguments])
+
+    return invoke
+
+
+@pytest.fixture
+def reader(cluster):
+    return connect(Properties(cluster.address))
+
+
+def test_csv_rows_arrive_typed_and_in_order(send, reader, name, client_name):
+    content = b'size,zip,note,label\n1.5,01234,"a, b",x\n2,99999,,y\n'
+    assert send("rows.csv", content, "--client", client_name).exit_code == 0
+    records = [{k: v for k, v in r.items() if v is not None} for r in records_in(reader, name)]
+    assert records == [
+        {"size": 1.5, "zip": "01234", "note": "a, b", "label": "x"},
+        {"size": 2, "zip": "99999", "label": "y"},
+    ]
+
+
+def test_json_lines_arrive_unchanged_with_their_keys(send, reader, name, opened):
+    lines = [b'{"user": {"id": "ann"}}', b'{"user":  {"id": 7}}', b'{"cut', b'{"other": 1}']
+    result = send("a.jsonl", b"\n".join(lines), "--key", "user.id", "--partitions", "3")
+    assert result.exit_code == 0
+    found = {value: key for key, value, _ in committed(reader, name)}
+    assert found == dict(zip(lines, [b"ann", b"7", None, None], strict=True))
+    assert len(opened(reader.admin()).describe(name).partitions) == 3
+
+
+def test_a_bad_row_is_named_with_how_many_were_sent(send, reader, name):
+    result = send("rows.csv", b"a,label\n1,x\n2,y\n3,x,extra\n4,y\n")
+    assert result.exit_code == 1
+    assert "line 4" in result.output
+    assert "the 2 records before it were sent" in result.output
+    assert [record["a"] for record in records_in(reader, name)] == [1, 2]
+
+
+def test_a_record_that_the_broker_refuses_is_an_error(send, client_name):
+    content = json.dumps({"text": "x" * 2_000_000}).encode()
+    result = send("big.jsonl", content, "--client", client_name)
+    assert result.exit_code == 1
+    assert "large" in result.output.lower()
+
+
+def test_a_missing_file_makes_no_topic(send, reader, name, opened):
+    result = send("absent.csv", None)
+    assert result.exit_code == 1
+    assert "absent.csv: No such file" in result.output
+    assert opened(reader.admin()).describe(name) is None
+
+
+@pytest.mark.parametrize("rate", [0.5, 50, 1000])
+def test_pacing_keeps_every_message_and_the_rate(rate, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(sending, "monotonic", lambda: now[0])
+    monkeypatch.setattr(sending, "sleep", lambda seconds: now.__setitem__(0, now[0] + seconds))
+    sent = []
+    for few in sending.paced([list(range(95)), [], list(range(95, 200))], rate):
+        assert now[0] == pytest.approx(len(sent) / rate)
+        sent += few
+    assert sent == list(range(200))
