@@ -2,17 +2,29 @@
 
 import base64
 import json
+import logging
+import ssl
 import time
 from collections.abc import Callable
+from http.client import HTTPException
 from typing import Any
-from urllib.parse import quote_plus, urlencode
+from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
+from kafka.errors import SaslAuthenticationFailedError
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from consumers.kafka.client import DEADLINE
 from consumers.kafka.properties import Properties
 from stream_nb.errors import OptionError
+
+
+class _Secret(str):
+    """kafka-python logs its arguments at the debug level."""
+
+    def __repr__(self) -> str:
+        return "'***'"
+
 
 _SAME_NUMBERS = (
     "batch.size",
@@ -41,20 +53,20 @@ _ARGUMENTS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "message.max.bytes": ("max_request_size", int),
     "sasl.kerberos.service.name": ("sasl_kerberos_service_name", str),
     "sasl.mechanism": ("sasl_mechanism", str.upper),
-    "sasl.password": ("sasl_plain_password", str),
+    "sasl.password": ("sasl_plain_password", _Secret),
     "sasl.username": ("sasl_plain_username", str),
     "security.protocol": ("security_protocol", str.upper),
     "ssl.ca.location": ("ssl_cafile", str),
     "ssl.certificate.location": ("ssl_certfile", str),
     "ssl.cipher.suites": ("ssl_ciphers", str),
-    "ssl.crl.location": ("ssl_crlfile", str),
     "ssl.endpoint.identification.algorithm": ("ssl_check_hostname", lambda text: text != "none"),
     "ssl.key.location": ("ssl_keyfile", str),
-    "ssl.key.password": ("ssl_password", str),
+    "ssl.key.password": ("ssl_password", _Secret),
     "topic.metadata.refresh.interval.ms": ("metadata_max_age_ms", int),
 }
 _OAUTH = "sasl.oauthbearer."
 _OAUTH_NEEDS = ("method", "client.id", "client.secret", "token.endpoint.url")
+_OAUTH_MAY_HAVE = ("scope", "extensions", "https.ca.location")
 
 
 def arguments(properties: Properties) -> dict[str, Any]:
@@ -62,7 +74,7 @@ def arguments(properties: Properties) -> dict[str, Any]:
     translated: dict[str, Any] = {}
     oauth = {}
     for name, value in properties.with_defaults().items():
-        if name.removeprefix(_OAUTH) in (*_OAUTH_NEEDS, "scope", "extensions"):
+        if name.removeprefix(_OAUTH) in (*_OAUTH_NEEDS, *_OAUTH_MAY_HAVE):
             oauth[name.removeprefix(_OAUTH)] = value
             continue
         if name not in _ARGUMENTS:
@@ -75,6 +87,9 @@ def arguments(properties: Properties) -> dict[str, Any]:
             translated[argument] = convert(value)
         except ValueError:
             raise OptionError(f'{name} must be a whole number, not "{value}"') from None
+    if "sasl_mechanism" in translated:
+        # At the debug level it logs every request, and one of them holds the password.
+        logging.getLogger("kafka.protocol.parser").setLevel(logging.INFO)
     if translated.get("sasl_mechanism") == "OAUTHBEARER":
         translated["sasl_oauth_token_provider"] = ClientCredentials(oauth)
     return translated
@@ -92,21 +107,25 @@ class ClientCredentials(AbstractTokenProvider):  # type: ignore[misc]
 
     def token(self) -> str:
         if time.monotonic() >= self._renew_at:
-            settings = self._settings
-            form = {"grant_type": "client_credentials"}
-            if "scope" in settings:
-                form["scope"] = settings["scope"]
-            login = f"{quote_plus(settings['client.id'])}:{quote_plus(settings['client.secret'])}"
-            request = Request(
-                settings["token.endpoint.url"],
-                urlencode(form).encode(),
-                {"Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"},
-            )
-            with urlopen(request, timeout=DEADLINE) as response:
-                grant = json.load(response)
-            self._token = grant["access_token"]
-            self._renew_at = time.monotonic() + 0.8 * float(grant.get("expires_in", 0))
+            try:
+                grant = self._ask()
+                self._token = grant["access_token"]
+                self._renew_at = time.monotonic() + 0.8 * float(grant.get("expires_in", 0))
+            except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:
+                raise SaslAuthenticationFailedError(f"no OAuth token: {error}") from None
         return self._token
+
+    def _ask(self) -> Any:
+        settings = self._settings
+        form = {"grant_type": "client_credentials"}
+        if "scope" in settings:
+            form["scope"] = settings["scope"]
+        login = base64.b64encode(f"{settings['client.id']}:{settings['client.secret']}".encode())
+        request = Request(settings["token.endpoint.url"], urlencode(form).encode())
+        request.add_unredirected_header("Authorization", f"Basic {login.decode()}")
+        trust = ssl.create_default_context(cafile=settings.get("https.ca.location"))
+        with urlopen(request, timeout=DEADLINE, context=trust) as response:
+            return json.load(response)
 
     def extensions(self) -> dict[str, str]:
         pairs = (pair.partition("=") for pair in self._settings.get("extensions", "").split(","))

@@ -1,5 +1,6 @@
 """Kafka client properties, in librdkafka's spelling, as `-X` and `-F` give them."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -19,6 +20,7 @@ OWNED: dict[str, str | None] = {
     "group.protocol": "classic",
     "isolation.level": "read_committed",
     "log.connection.close": "true",
+    "log.queue": "true",
     "log_level": "6",
     "partition.assignment.strategy": "range",
     "transactional.id": None,
@@ -48,7 +50,8 @@ _SYNONYMS = {
     "request.required.acks": "acks",
     "sasl.mechanisms": "sasl.mechanism",
 }
-_SECRET_WORDS = ("password", "passphrase", "secret", "key.pem", "user.info", "token", "jaas")
+_SECRET_NAME = re.compile(r"password|passphrase|secret|key\.pem|user\.info|token$|\.config$")
+_LOGIN_IN_URL = re.compile(r"(?<=://)\S+(?=@)")
 _REGISTRY = "schema.registry."
 
 
@@ -71,7 +74,7 @@ class Properties:
             raise OptionError("no broker is named; give -b HOST:PORT")
 
     def _add(self, name: str, value: str) -> None:
-        if value and any(word in name for word in _SECRET_WORDS) and not name.endswith(".url"):
+        if value and _SECRET_NAME.search(name):
             self._secrets.append(value)
         if name.startswith(_REGISTRY):
             self.registry[name.removeprefix(_REGISTRY)] = value
@@ -96,12 +99,13 @@ class Properties:
         return merged
 
     def redact(self, text: str) -> str:
-        for secret in self._secrets:
+        for secret in sorted(self._secrets, key=len, reverse=True):
             text = text.replace(secret, "***")
-        return text
+        return _LOGIN_IN_URL.sub("***", text)
 
     def __repr__(self) -> str:
-        return f"Properties({ ({name: self.redact(value) for name, value in self.given.items()}) })"
+        shown = {name: self.redact(value) for name, value in self.given.items()}
+        return f"Properties({shown})"
 
 
 def read_properties(file: Path | None, pairs: Iterable[str]) -> dict[str, str]:
@@ -109,7 +113,7 @@ def read_properties(file: Path | None, pairs: Iterable[str]) -> dict[str, str]:
     places = []
     if file is not None:
         try:
-            lines = file.read_text(encoding="utf-8").splitlines()
+            lines = file.read_text(encoding="utf-8-sig").splitlines()
         except (OSError, UnicodeDecodeError) as error:
             raise OptionError(f"{file}: cannot read the properties: {error}") from error
         places = [
@@ -121,7 +125,7 @@ def read_properties(file: Path | None, pairs: Iterable[str]) -> dict[str, str]:
     properties = {}
     for place, line in places:
         name, equals, value = line.partition("=")
-        if not equals or not name.strip():
+        if not equals or not re.fullmatch(r"[\w.-]+", name.strip()):
             # The line itself is not shown: it may be a password.
             raise OptionError(f"{place}: expected KEY=VALUE")
         properties[name.strip()] = value.strip()
