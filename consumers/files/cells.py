@@ -35,7 +35,7 @@ _TOTALS = {
     for end in ("", ":")
 }
 _TOTALS_ROW = "this looks like a row of totals; if not, give the first column to --category"
-_CELLS_FOR_THE_MARK = 100  # From each column.
+_CELLS_FOR_THE_MARK = 50  # From each column.
 _MISFIT = object()
 
 

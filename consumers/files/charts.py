@@ -28,19 +28,21 @@ def accuracy_over_time(summary: Summary, drifts: Sequence[int]) -> str:
     periods = summary.over_time
     ends = [period.end for period in periods]
     recent = [period.accuracy for period in periods]
-    axes.stairs(recent, [0, *ends], baseline=None, color=_PALE, label=f"each {ends[0]:,} records")
+    each = f"each {ends[0]:,} records" if ends[0] > 1 else "each record"
+    axes.stairs(recent, [0, *ends], baseline=None, color=_PALE, lw=1.3, label=each)
     axes.plot(ends, [p.accuracy_so_far for p in periods], color=_BLUE, lw=2, label="so far")
     axes.axhline(summary.majority_baseline, color=_GREY, ls="--", lw=1, label="majority baseline")
     axes.axhline(summary.last_label_baseline, color=_GREY, ls=":", label="last-label baseline")
     if drifts:
         top = axes.get_xaxis_transform()
+        axes.vlines(drifts, 0, 1, _ORANGE, transform=top, lw=0.6, alpha=0.5)
         axes.plot(drifts, [1] * len(drifts), "v", color=_ORANGE, transform=top, label="drift alert")
         axes.lines[-1].set_clip_on(False)
     axes.set(xlabel="records scored", ylabel="accuracy", xlim=(0, ends[-1]))
     axes.set_ylim(max(axes.get_ylim()[0], -0.01), min(axes.get_ylim()[1], 1.01))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1.03), ncols=5, frameon=False)
     return _svg(axes)
 
@@ -55,7 +57,9 @@ def confusion_matrix(summary: Summary) -> str:
 
     side = 4.8 if len(names) <= 10 else 10
     axes = _axes(side, side * 0.92)
-    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
+    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1)
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
     middles = np.arange(len(names)) + 0.5
     angle, anchor = (45, "right") if sum(map(len, names)) > 7 * side else (0, "center")
     axes.set_xticks(middles, names, parse_math=False, rotation=angle, ha=anchor)
@@ -95,6 +99,8 @@ def _shortened(name: str) -> str:
 def _axes(width: float, height: float) -> Axes:
     axes = Figure((width, height), layout="constrained").add_subplot()
     axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color("#c3c9d2")
+    axes.tick_params(color="#c3c9d2")
     return axes
 
 

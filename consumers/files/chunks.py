@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import msgspec
 import numpy as np
@@ -61,18 +61,21 @@ class CellChunk:
     def values(self, name: str) -> list[Any]:
         """A column as JSON would give it, so a whole number is an int."""
         if name not in self.number_names:
-            return list(self.others[name].tolist()) if name in self.others else [None] * len(self)
+            column = self.others[name] if name in self.others else np.full(len(self), None)
+            return cast(list[Any], column.tolist())
         numbers = self.numbers[:, self.number_names.index(name)]
         is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2**53)
         values = numbers.astype(object)
         values[is_whole] = numbers[is_whole].astype(np.int64)
         gaps = np.isnan(numbers)
         values[gaps] = self.others[name][gaps] if name in self.others else None
-        return list(values.tolist())
+        return cast(list[Any], values.tolist())
 
-    def table(self) -> Table:
+    def table(self, reserved: Collection[str]) -> Table:
+        """`reserved` names the fields that are never features, and so need no column."""
         rows = np.arange(len(self))
-        columns = [Column(name, rows, values.tolist()) for name, values in self.others.items()]
+        features = (name for name in self.others if name not in reserved)
+        columns = [Column(name, rows, self.others[name].tolist()) for name in features]
         blocks = [Block(self.number_names, rows, self.numbers)] if self.number_names else []
         return Table(len(self), self.values, blocks, columns, has_header=True)
 
@@ -104,7 +107,7 @@ class FrameChunk:
             frame = frame.vstack(chunk.frame)
         return type(self)(frame.rechunk(), _places(self, *later))
 
-    def table(self) -> Table:
+    def table(self, reserved: Collection[str]) -> Table:
         return from_frame(self.frame)
 
     def messages(self) -> list[bytes]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from enum import Enum, auto
+from itertools import filterfalse
 
 import numpy as np
 
@@ -16,6 +17,7 @@ WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,14})(?:[.,]0{1,2})?")
 
 _STRAY_SHARE = 0.05  # Up to this share of words, a column holds numbers and some mistakes.
 _MEASURED = 20  # So many different numbers beside a word or two are no set of categories.
+_INTEGER_OR_FRACTION = {mark: re.compile(rf"-?\d+([{mark}]\d+)?") for mark in ".,"}
 _CODE = re.compile(r"0\d+|[1-9]\d{15,}")  # As a number, it would lose its first or last digits.
 
 
@@ -45,7 +47,8 @@ def judged(cells: Counter[str], marks: str, is_label: bool) -> Holds:
     strays = _STRAY_SHARE * cells.total()
     if sum(count for cell, count in cells.items() if cell.lower() not in FLAGS) <= strays:
         return Holds.FLAGS
-    words = [cell for cell in cells if all(to_number(cell, mark) is None for mark in marks)]
+    odd = filterfalse(_INTEGER_OR_FRACTION[marks[0]].fullmatch, cells)
+    words = [cell for cell in odd if all(to_number(cell, mark) is None for mark in marks)]
     is_measured = len(words) <= 2 and len(cells) - len(words) >= _MEASURED
     is_mostly_numbers = sum(cells[word] for word in words) <= strays
     if (is_measured or is_mostly_numbers) and not any(map(_CODE.fullmatch, cells)):

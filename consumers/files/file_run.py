@@ -89,7 +89,7 @@ class FileRun:
     def table(self, chunk: Chunk) -> Table:
         if isinstance(chunk, JsonChunk):
             return self._decoder.decode(chunk.lines)
-        return chunk.table()
+        return chunk.table(self.settings.reserved)
 
     def process(self, chunk: Chunk, learn: bool, answer: bool) -> Outcome:
         table = self.table(chunk)

@@ -1,103 +1,130 @@
 """An evaluation as one HTML page that needs no other file and no network."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from html import escape
+from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from consumers.drift import Drift
 from consumers.files import charts, summary_tables
 from consumers.files.evaluating import Plan
+from consumers.files.findings import findings
 from consumers.files.source import source_name
 from consumers.files.summary_tables import TextTable
 from stream_nb.evaluation import Summary, label_text
 from stream_nb.model import Model
+from stream_nb.options import KINDS
 
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1f2937; background: #fff;
-       max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
-h1 { margin: 0; font-size: 1.6rem }
-h2 { margin: 2rem 0 0; font-size: 1.15rem }
-h3 { margin: 0 0 .3rem; font-size: 1rem }
-p { margin: .2rem 0 .8rem; color: #59626f }
-svg { width: 100%; height: auto }
-dl, .features { display: grid; gap: .8rem; margin: 1rem 0 }
-dl { grid-template-columns: repeat(auto-fit, minmax(9rem, 1fr)) }
-dl div, .features div { border: 1px solid #e2e5ea; border-radius: 6px; padding: .6rem .8rem }
-dt { color: #59626f; font-size: .85rem }
-dd { margin: 0; font-size: 1.5rem; font-weight: 600 }
-.pair { display: grid; gap: 0 2.5rem;
-        grid-template-columns: repeat(auto-fit, minmax(min(24rem, 100%), 1fr)) }
-.wide { grid-column: 1 / -1 }
-table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
-th, td { padding: .2rem .5rem; border-bottom: 1px solid #e2e5ea; text-align: right }
-tr > :first-child { text-align: left }
-tr > :not(:first-child) { white-space: nowrap }
-.features { grid-template-columns: repeat(auto-fill, minmax(14rem, 1fr)) }
-ol { list-style: none; margin: 0; padding: 0; font-size: .9rem }
-li { display: flex; justify-content: space-between; gap: .5rem; margin: 2px 0; padding: 0 .3rem;
-     background: linear-gradient(to right, #d7e6f7 var(--bar), transparent var(--bar)) }
-li span { white-space: nowrap; color: #59626f }
-"""
+_FEW_CLASSES = 10  # With more, the confusion matrix and the table of classes take the full width.
+_MOST_FIELDS_NAMED = 12
+_MOST_ALERTS_LISTED = 15
 
 
 def report_page(plan: Plan, summary: Summary, model: Model, drifts: Sequence[Drift] | None) -> str:
-    features = model.telling_features()
-    title = Path(source_name(plan.file)).name
+    title = escape(Path(source_name(plan.file)).name)
     overall = summary_tables.overall(summary)
     figures = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in overall.rows)
-    tables = (summary_tables.by_class(summary), summary_tables.thresholds(summary))
-    confusion_note = "Colour is the share of each true class."
-    if len(summary.classes) > charts.MOST_CLASSES_DRAWN:
-        confusion_note += f" Only the {charts.MOST_CLASSES_DRAWN} commonest classes are drawn."
     return f"""<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{escape(title)}: stream-nb evaluation</title>
-<style>{_STYLE}</style>
+<title>{title}: stream-nb evaluation</title>
+<style>{files(__package__).joinpath("report.css").read_text("utf-8")}</style>
 </head>
 <body>
-<h1>{escape(title)}</h1>
+<h1>{title}</h1>
 <p>{escape(str(plan))}. {overall.title}.</p>
 <dl>{figures}</dl>
-<h2>Accuracy over time</h2>
-{charts.accuracy_over_time(summary, [drift.at for drift in drifts or ()])}
-<div class="pair">
-<section class="{"wide" if len(summary.classes) > 10 else ""}">
-<h2>Confusion matrix</h2>
-<p>{confusion_note}</p>
-{charts.confusion_matrix(summary)}
-</section>
-<section>
-<h2>Calibration</h2>
-<p>Below the line is overconfident. A dot's area is its records.</p>
-{charts.calibration_curve(summary)}
-</section>
-{"".join(_table(table) for table in tables if table)}
-</div>
-<h2>Most telling features</h2>
-<p>What most sets each class apart, in the model as it ended.</p>
-<div class="features">{"".join(_features(*each) for each in features.items())}</div>
+<main>
+{"".join(_sections(plan, summary, model, drifts))}</main>
 </body>
 </html>
 """
 
 
-def _table(table: TextTable) -> str:
+def _sections(
+    plan: Plan, summary: Summary, model: Model, drifts: Sequence[Drift] | None
+) -> list[str]:
+    points = "".join(f"<li>{escape(point)}</li>" for point in findings(plan, summary, drifts))
+    over_time = charts.accuracy_over_time(summary, [drift.at for drift in drifts or ()])
+    many = "wide" if len(summary.classes) > _FEW_CLASSES else ""
+    colours = "Colour is the share of each true class."
+    if len(summary.classes) > charts.MOST_CLASSES_DRAWN:
+        colours += f" Only the {charts.MOST_CLASSES_DRAWN} commonest classes are drawn."
+    curve = "Below the line is overconfident. A dot's area is its records."
+    halves = [
+        _section("Confusion matrix", charts.confusion_matrix(summary), many, colours),
+        _section("Calibration", charts.calibration_curve(summary), "", curve),
+        _table(summary_tables.by_class(summary), many),
+        _table(_model_table(model), "prose"),
+    ]
+    if many:
+        halves[1], halves[2] = halves[2], halves[1]
+    extras = list(filter(None, [summary_tables.thresholds(summary), _drift_table(drifts or ())]))
+    return [
+        _section("What stands out", f"<ul>{points}</ul>", "wide"),
+        _section("Accuracy over time", over_time, "wide"),
+        *halves,
+        *(_table(table, "" if len(extras) > 1 else "wide") for table in extras),
+        _section(
+            "Most telling features",
+            _features(model),
+            "wide",
+            "What most sets each class apart in the final model, in nats of evidence.",
+        ),
+    ]
+
+
+def _section(title: str, body: str, style: str, note: str = "") -> str:
+    paragraph = f"<p>{note}</p>" if note else ""
+    return f'<section class="{style}"><h2>{escape(title)}</h2>{paragraph}{body}</section>\n'
+
+
+def _table(table: TextTable, style: str) -> str:
     def row(tag: str, cells: list[str]) -> str:
         return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>\n"
 
-    rows = row("th", table.header) + "".join(row("td", cells) for cells in table.rows)
-    return f"<section><h2>{escape(table.title)}</h2><table>{rows}</table></section>"
+    header = row("th", table.header) if table.header else ""
+    rows = "".join(row("td", cells) for cells in table.rows)
+    return _section(table.title, f"<table>{header}{rows}</table>", style)
 
 
-def _features(label: Any, features: Sequence[tuple[str, float]]) -> str:
-    strongest = max((abs(strength) for _, strength in features), default=0) or 1
-    items = "".join(
-        f'<li style="--bar:{abs(strength) / strongest:.0%}">'
-        f"<bdi>{escape(name)}</bdi><span>{strength:.3g}</span></li>"
-        for name, strength in features
-    )
-    return f"<div><h3>{escape(label_text(label))}</h3><ol>{items}</ol></div>\n"
+def _model_table(model: Model) -> TextTable:
+    fields = defaultdict(list)
+    for name, kind in model.kinds.items():
+        fields[kind].append(name)
+    rows = [["learned", f"{model.records:,} records"]]
+    rows += [["preset", model.options.preset]] if model.options.preset else []
+    for kind, names in fields.items():
+        more = len(names) - _MOST_FIELDS_NAMED
+        listed = ", ".join(names[:_MOST_FIELDS_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+        rows.append([f"{kind} fields", listed])
+    for name, setting in model.tuning.items():
+        rows.append([f"{name} scoring" if name in KINDS else name.replace("_", "-"), setting])
+    return TextTable("The model", [], rows)
+
+
+def _drift_table(drifts: Sequence[Drift]) -> TextTable | None:
+    rows = [
+        [f"{drift.at:,}", f"{drift.error_before:.1%}", f"{drift.error_after:.1%}"]
+        for drift in drifts[:_MOST_ALERTS_LISTED]
+    ]
+    title = "Drift alerts" + (f" (the first {len(rows)})" if len(rows) < len(drifts) else "")
+    return TextTable(title, ["at record", "errors before", "errors after"], rows) if rows else None
+
+
+def _features(model: Model) -> str:
+    used = [name for name, kind in model.kinds.items() if kind != "ignored"]
+    prefix = f"{used[0]}=" if len(used) == 1 else ""  # With one field, its name says nothing.
+    cards = []
+    for label, features in model.telling_features().items():
+        strongest = max((abs(strength) for _, strength in features), default=0) or 1
+        items = "".join(
+            f'<li style="--bar:{abs(strength) / strongest:.0%}">'
+            f"<bdi>{escape(name.removeprefix(prefix))}</bdi><span>{strength:.3f}</span></li>"
+            for name, strength in features
+        )
+        cards.append(f"<div><h3>{escape(label_text(label))}</h3><ol>{items}</ol></div>\n")
+    return f'<div class="features">{"".join(cards)}</div>'

@@ -38,6 +38,24 @@ class Source:
 
     def text_blocks(self, size: int, encoding: str | None) -> Iterator[bytes]:
         """Blocks in UTF-8 whose every line ends with a line feed."""
+        if encoding or b"\n" not in self.stream.peek(1):  # Lines may end with a lone CR.
+            return self._decoded_blocks(size, encoding)
+        return self._checked_blocks(size)
+
+    def _checked_blocks(self, size: int) -> Iterator[bytes]:
+        """UTF-8 is passed on as it is: to decode and encode it takes longer than to parse it."""
+        for block in self.raw_blocks(size):
+            if b"\r" in block and len(block) <= size + MAX_RECORD_BYTES:  # Or it ends mid-line.
+                block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            try:
+                if not block.isascii():
+                    block.decode()
+            except UnicodeDecodeError as error:
+                yield block[: block.rfind(b"\n", 0, error.start) + 1]
+                raise UndecodableError from None
+            yield block if block.endswith(b"\n") else block + b"\n"
+
+    def _decoded_blocks(self, size: int, encoding: str | None) -> Iterator[bytes]:
         # Bytes that do not decode are kept until `encode`, whose error tells their exact place.
         text = io.TextIOWrapper(self.stream, encoding or "utf-8-sig", "surrogateescape")
         try:
@@ -84,7 +102,7 @@ def source_name(path: str) -> str:
 def open_source(path: str) -> Iterator[Source]:
     name = source_name(path)
     with ExitStack() as stack:
-        file = sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb"))
+        file = sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb", 2**16))
         stored = stream = cast(io.BufferedReader, file)
         if not hasattr(stored, "peek"):
             stream = io.BufferedReader(stored)

@@ -37,6 +37,8 @@ RESAVED = {
     "tabs": "amount\tnote\tpaid\tlabel\n1.5\tbig, red\ttrue\ta\n\tsmall\tfalse\tb\n1200\t\ttrue\ta",
     "decimal commas": "amount;note;paid;label\n1,5;big, red;true;a\n;small;false;b\n1.200;;true;a",
     "thousands": CLEAN.replace("1200", '"1,200"'),
+    "money": CLEAN.replace("1200", '"$1,200.00"').replace("1.5", "150%"),
+    "CR after the header": CLEAN.replace("a\n", "a\r").replace("b\n", "b\r\n"),
     "row index": ",amount,note,paid,label\n"
     + "".join(f"{i},{line}\n" for i, line in enumerate(CLEAN.splitlines()[1:])),
 }
@@ -127,6 +129,46 @@ def test_an_ambiguous_comma_asks_for_the_decimal_mark(read):
     with pytest.raises(InputError, match=r'line 3: the comma in "1,234".*--decimal'):
         read(text)
     assert [read(text, decimal=mark)[0][1]["x"] for mark in ",."] == [1.234, 1234]
+
+
+def test_a_point_between_semicolons_is_as_ambiguous(read):
+    with pytest.raises(InputError, match=r'line 3: the point in "1.234".*--decimal'):
+        read("x;label\n7;a\n1.234;b\n")
+    assert read("x,label\n7,a\n1.234,b\n")[0][1]["x"] == 1.234
+
+
+def test_a_quoted_decimal_comma_does_not_join_cells(read):
+    records = read('x,y,label\n"1,5",2,a\n3,4,b\n')[0]
+    assert [(record["x"], record["y"]) for record in records] == [(1.5, 2), (3, 4)]
+
+
+def test_an_unknown_marker_among_measurements_is_named(read):
+    text = "x,label\n" + "".join(f"{n}.5,a\n-,b\n" for n in range(30))
+    assert "--missing" in read(text)[2][3]
+    assert read(text, missing=("-",))[0][:2] == [{"x": 0.5, "label": "a"}, {"label": "b"}]
+
+
+def test_an_id_may_turn_from_numbers_to_words(read):
+    records, _, refused = read("user_id,label\n" + "1,a\n" * 2000 + "u7,b\n")
+    assert (records[0]["user_id"], records[-1]["user_id"], refused) == (1, "u7", {})
+
+
+@pytest.mark.parametrize("rows", ["id,x,label\n1,2,0\n2,3,1\n", "name,x,label\na,2,0\nb,3,1\n"])
+def test_a_row_of_totals_is_refused(read, rows):
+    header, _, body = rows.partition("\n")
+    assert "totals" in read(f"{header}\n{body * 20}Total,100,20\n")[2][42]
+
+
+def test_stray_quotes_in_tab_separated_text_swallow_no_rows(read):
+    text = 'label\ttext\na\t"so she said\nb\thello\na\tand left"\n'
+    with pytest.raises(InputError, match=r"lines 2 to 4 .*--no-quotes"):
+        read(text)
+    assert [len(read(text, quotes=quotes)[0]) for quotes in (False, True)] == [3, 1]
+
+
+def test_a_label_has_one_spelling(read):
+    assert [r["label"] for r in read("x,label\n1,1.0\n1,2\n")[0]] == [1, 2]
+    assert {r["label"] for r in read("x,label\n1,caf\u00e9\n1,cafe\u0301\n")[0]} == {"caf\u00e9"}
 
 
 def test_missing_markers_can_be_replaced(read):

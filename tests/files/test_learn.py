@@ -1,0 +1,137 @@
+import gzip
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from consumers.files.file_run import FileRun
+from consumers.files.settings import ReadSettings
+from stream_nb import NaiveBayes, load
+from tests.files.samples import features_and_labels, orders, write_csv, write_json_lines
+from tests.statistics import assert_same_statistics
+
+RECORDS = orders(600)
+FEATURES, LABELS = features_and_labels(RECORDS)
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(
+        "consumers.cli.reading.ReadSettings", lambda **given: ReadSettings(chunk_rows=50, **given)
+    )
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet", "a.csv.gz", "-"])
+def test_every_format_teaches_what_the_records_do(cli, name):
+    write_csv("a.csv", RECORDS)
+    write_json_lines("a.jsonl", RECORDS)
+    pl.DataFrame(RECORDS).write_parquet("a.parquet")
+    Path("a.csv.gz").write_bytes(gzip.compress(Path("a.csv").read_bytes()))
+
+    cli("learn", name, "--save m.nb", stdin=Path("a.csv").read_bytes())
+
+    expected, learned = NaiveBayes().fit(FEATURES, LABELS), load("m.nb")
+    assert learned.kinds == expected.kinds
+    assert_same_statistics(learned, expected)
+    assert learned.predict_proba(FEATURES) == pytest.approx(expected.predict_proba(FEATURES))
+
+
+@pytest.mark.parametrize("chunks_done", [1, 5, 6, 9])
+def test_resuming_counts_no_row_twice(cli, small_chunks, monkeypatch, chunks_done):
+    write_csv("a.csv", RECORDS[:300])
+    write_csv("b.csv", RECORDS[300:])
+    command = "learn a.csv b.csv --save m.nb --checkpoint-every 0 --resume"
+    process, allowance = FileRun.process, iter(range(chunks_done))
+
+    def interrupted(*arguments, **options):
+        if next(allowance, None) is None:
+            raise KeyboardInterrupt
+        return process(*arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(FileRun, "process", interrupted)
+        cli(command, code=1)
+    assert not Path("m.nb").exists()
+    assert load("m.nb.checkpoint").records == 50 * chunks_done
+
+    for _ in range(2):  # The second time, there is nothing left to do.
+        cli(command)
+        assert_same_statistics(load("m.nb"), NaiveBayes().fit(FEATURES, LABELS))
+    assert sorted(os.listdir()) == ["a.csv", "b.csv", "m.nb"]
+
+
+def test_a_killed_process_resumes(cli):
+    Path("a.csv").write_text("x,label\n" + "1,a\n2,b\n4,b\n" * 700_000)
+    command = "learn a.csv --save m.nb --checkpoint-every 0"
+    with subprocess.Popen([sys.executable, "-m", "consumers", *command.split()]) as process:
+        while process.poll() is None and not Path("m.nb.checkpoint").exists():
+            time.sleep(0.002)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    cli("learn a.csv --save m.nb --resume")
+    assert load("m.nb").class_count_.tolist() == [700_000, 1_400_000]
+
+
+def test_resuming_refuses_other_files_and_other_options(cli):
+    write_csv("a.csv", RECORDS[:20])
+    cli("learn a.csv --save m.nb")
+    assert "contradict" in cli("learn a.csv --save m.nb --resume --ignore note", code=2).stderr
+    assert "is a stream" in cli("learn - --save m.nb --resume", code=2).stderr
+    write_csv("a.csv", RECORDS[:21])
+    assert "not learned from these" in cli("learn a.csv --save m.nb --resume", code=1).stderr
+    assert load("m.nb").records == 20
+
+
+def test_a_bad_row_stops_the_run_or_is_listed(cli, caplog):
+    Path("a.csv").write_text("x,label\n1,a\n2,b\n1e300,a\n3\n4,\n")
+    Path("m.nb").write_text("the earlier model")
+    assert "a.csv, line 4: " in cli("learn a.csv --save m.nb", code=1).stderr
+    assert sorted(os.listdir()) == ["a.csv", "m.nb"]
+    assert Path("m.nb").read_text() == "the earlier model"
+
+    cli("learn a.csv --save m.nb --skip-bad-rows")
+    assert load("m.nb").records == 2
+    for notice in ("line 4: ", "line 5: ", "bad rows skipped: 2", 'rows with no "label": 1'):
+        assert notice in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x,y\n1,a\n", 'no column "label"; with --label, choose one of "x", "y"'),
+        ("x,label\n", "no usable record"),
+        ("id,label\n1,a\n2,b\n", "no field to learn from"),
+        ("x,label\n1,ham\n2,spam\n3,Ham.\n", 'line 4: label "Ham." is nearly "ham"'),
+    ],
+)
+def test_a_file_that_would_teach_the_wrong_thing_is_refused(cli, content, message):
+    Path("a.csv").write_text(content)
+    assert message in cli("learn a.csv --save m.nb", code=1).stderr
+
+
+def test_listed_classes_may_differ_only_in_case(cli):
+    Path("a.csv").write_text("x,label\n1,us\n2,US\n")
+    cli("learn a.csv --save m.nb --classes us,US")
+    assert load("m.nb").classes_.tolist() == ["US", "us"]
+
+
+def test_halves_merged_or_added_equal_the_whole(cli):
+    write_csv("a.csv", RECORDS[:250])
+    write_json_lines("b.jsonl", RECORDS[250:])
+    cli("learn a.csv --save a.nb")
+    cli("learn b.jsonl --save b.nb")
+    cli("merge a.nb b.nb --save merged.nb")
+    cli("learn b.jsonl --from-model a.nb --save added.nb")
+    for name in ("merged.nb", "added.nb"):
+        assert_same_statistics(load(name), NaiveBayes().fit(FEATURES, LABELS))
+    assert "twice" in cli("merge a.nb ./a.nb --save c.nb", code=2).stderr
+
+
+def test_an_input_is_never_overwritten(cli):
+    write_csv("a.csv", RECORDS[:20])
+    assert "is an input" in cli("learn a.csv --save ./a.csv", code=2).stderr
