@@ -107,9 +107,10 @@ class LocalCluster:
 
     `secure` adds a TLS listener with SCRAM, PLAIN and OAUTHBEARER at `secure_address`, and turns
     ACLs on. `behind` is a proxy's port: clients that connect to `proxied_port` are sent there.
+    `settings` are more broker properties.
     """
 
-    def __init__(self, brokers=1, quick=True, secure=False, port=None, behind=None):
+    def __init__(self, brokers=1, quick=True, secure=False, port=None, behind=None, settings=()):
         self._libs = kafka_jars()
         self._folder = Path(tempfile.mkdtemp(prefix="stream-nb-kafka-"))
         self._processes = {}
@@ -131,6 +132,7 @@ class LocalCluster:
             **replication_settings(brokers),
             **(QUICK if quick else {}),
             **(self._security_settings() if secure else {}),
+            **dict(settings),
         }
         for node, own_port in enumerate(self._ports):
             listeners = [f"PLAINTEXT://127.0.0.1:{own_port}"]

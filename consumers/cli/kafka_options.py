@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from consumers.cli.options import _group
-from consumers.kafka import CLIENTS, Properties, connect
-from consumers.kafka.properties import read_properties
+from consumers.cli.options import Command, _group
+from consumers.kafka import CLIENTS, connect
+from consumers.kafka.properties import Properties, read_properties
 
 if TYPE_CHECKING:
     from consumers.kafka.client import Client
@@ -39,7 +40,7 @@ def _choice(
     return KafkaChoice(brokers, client, read_properties(file, pairs) | registry)
 
 
-_CONNECTION = [
+_CONNECTION: list[Callable[[Command], Command]] = [
     click.option("-b", "--brokers", metavar="HOST:PORT", help="One or more, with commas."),
     click.option("--client", type=click.Choice(CLIENTS), default=CLIENTS[0], show_default=True),
     click.option(

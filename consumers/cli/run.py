@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import gc
+import json
 import logging
+import re
 import signal
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -16,7 +18,7 @@ from consumers.cli.json_logs import JsonFormatter
 from consumers.cli.kafka_options import KafkaChoice, kafka_and_registry_options, kafka_options
 from consumers.cli.options import Command, ModelChoice, answer_options, model_options
 from stream_nb.errors import OptionError, StreamNBError
-from stream_nb.options import seconds
+from stream_nb.options import byte_count, seconds
 
 if TYPE_CHECKING:
     from consumers.step import StepSettings
@@ -26,15 +28,27 @@ log = logging.getLogger(__name__)
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-def _duration(flag: str, default: str, description: str) -> Callable[[Command], Command]:
+def _parsed_by(convert: Callable[[str], float]) -> Callable[[object, object, str], float]:
     def parse(_context: object, _option: object, value: str) -> float:
         try:
-            return seconds(value)
+            return convert(value)
         except OptionError as error:
             raise click.BadParameter(str(error)) from None
 
+    return parse
+
+
+def _duration(flag: str, default: str, description: str) -> Callable[[Command], Command]:
+    parse = _parsed_by(seconds)
     return click.option(
         flag, metavar="TIME", default=default, show_default=True, callback=parse, help=description
+    )
+
+
+def _label(_context: object, _option: object, value: str | None) -> object:
+    """0 and false mean what they would in a message."""
+    return (
+        json.loads(value) if value and re.fullmatch(r"true|false|0|-?[1-9][0-9]*", value) else value
     )
 
 
@@ -68,6 +82,22 @@ def _address(_context: object, _option: object, value: str | None) -> tuple[str,
     default=0.9,
     show_default=True,
     help="Stop if more of the recent records than this are dead letters.",
+)
+@click.option("--label-topic", metavar="TOPIC", help="Where labels come later. Needs --id.")
+@_duration("--label-wait", "24h", "How long an event waits for its label, or a correction.")
+@click.option(
+    "--default-label",
+    metavar="CLASS",
+    callback=_label,
+    help="Learned when the wait ends without one.",
+)
+@click.option(
+    "--label-memory",
+    metavar="SIZE",
+    default="1GiB",
+    show_default=True,
+    callback=_parsed_by(byte_count),
+    help="The most that the group's waiting events may take.",
 )
 @click.option("--checkpoint", metavar="FILE", type=_FILE, help="Keep the model in this file too.")
 @_duration("--checkpoint-every", "30s", "How often to write it.")

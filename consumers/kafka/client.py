@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 from consumers.kafka.properties import Properties
@@ -102,6 +103,9 @@ class Batch:
 
     def select(self, rows: Iterable[int]) -> "Batch":
         return Batch([self._messages[row] for row in rows], self._read)
+
+    def of_topic(self, topic: str) -> "Batch":
+        return Batch(list(compress(self._messages, map(topic.__eq__, self.topics))), self._read)
 
 
 @dataclass(frozen=True, eq=False)

@@ -156,6 +156,10 @@ class PythonConsumer(_Handle, Consumer):
     def subscribe(self, topics: Sequence[str]) -> None:
         self._subscribed = True
         self._client.subscribe(list(topics), listener=_Listener(self, self._client))
+        with self._doing("subscribe"):
+            # A leader that joins before it has their metadata assigns nothing.
+            for topic in topics:
+                self._client.partitions_for_topic(topic)
 
     def seek(self, offsets: Offsets) -> None:
         self._reading = [TopicPartition(*partition) for partition in offsets]

@@ -1,10 +1,22 @@
 """Reaching a cluster, and finding or making the topics that a command needs."""
 
+import logging
 import time
 from collections.abc import Mapping
 
-from consumers.kafka.client import DEADLINE, LATEST, Admin, Client, Topic, TransientError
+from consumers.kafka.client import (
+    DEADLINE,
+    LATEST,
+    Admin,
+    Client,
+    Partition,
+    RefusedError,
+    Topic,
+    TransientError,
+)
 from stream_nb.errors import StreamNBError
+
+log = logging.getLogger(__name__)
 
 
 class TopicError(StreamNBError):
@@ -60,3 +72,11 @@ def ensure(
         if time.monotonic() > deadline:
             raise TransientError(f'topic "{topic}" was created, but no broker serves it yet')
         time.sleep(0.05)
+
+
+def trim_if_allowed(admin: Admin, partition: Partition, offset: int) -> None:
+    """A topic that is not trimmed only grows, which is no reason to stop."""
+    try:
+        admin.trim(partition, offset)
+    except (RefusedError, TransientError) as error:
+        log.warning("%s; it will keep growing until a later trim succeeds", error)

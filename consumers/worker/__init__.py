@@ -1,11 +1,4 @@
-"""The Kafka worker: answers every record of a topic once, and learns each labelled one once.
-
-from consumers.kafka import Properties, connect
-from consumers.worker import Worker, WorkerSettings
-
-client = connect(Properties("localhost:9092"))
-Worker(client, WorkerSettings(group="spam", input="mail", output="verdicts")).run()
-"""
+"""The Kafka worker: answers every record of a topic once, and learns each labelled one once."""
 
 from consumers.worker.model_topic import current_model
 from consumers.worker.settings import WorkerSettings

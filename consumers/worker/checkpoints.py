@@ -94,7 +94,9 @@ class Checkpoints:
 
     def _dated(self, moment: float) -> Path:
         path = self._path
-        return path.with_name(f"{path.stem}.{datetime.fromtimestamp(moment, UTC):{_DATE}}{path.suffix}")
+        return path.with_name(
+            f"{path.stem}.{datetime.fromtimestamp(moment, UTC):{_DATE}}{path.suffix}"
+        )
 
     @staticmethod
     def _write(path: Path, data: bytes) -> None:

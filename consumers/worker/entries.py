@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal
 
 import msgspec
 
-from consumers.worker.ledger import NEW_GROUP, Count, Ledger, Range
+from consumers.worker.ledger import NEW_GROUP, Count, Cut, Ledger, Range
 from stream_nb.errors import ModelFileError
 
 FORMAT = 1
@@ -49,6 +49,7 @@ class Delta(msgspec.Struct):
     writer: str
     ranges: list[Range]
     learned: bytes
+    cuts: list[Cut] = []
 
 
 Entry = Snapshot | Declaration | Delta
@@ -68,10 +69,10 @@ class Piece(msgspec.Struct, array_like=True):
     data: bytes
 
 
-def pieces_of(entry: Entry, size: int = PIECE_BYTES) -> Iterator[bytes]:
+def pieces_of(entry: Entry) -> Iterator[bytes]:
     """The entry as it is now, whenever the pieces are taken."""
     data = msgspec.msgpack.encode(entry)
-    name, kind = secrets.token_hex(8), entry.kind
+    name, kind, size = secrets.token_hex(8), entry.kind, PIECE_BYTES
     replaces = entry.ledger.read_from if isinstance(entry, Snapshot) else 0
 
     def piece(index: int, start: int) -> bytes:

@@ -32,7 +32,9 @@ class Fold:
         is_new = offset >= ledger.position
         if not self._assembler.expects(piece):
             if is_new and piece.kind in ("declaration", "delta"):
-                raise HistoryError(f"{origin} is part of an entry that has lost a piece; {NEW_GROUP}")
+                raise HistoryError(
+                    f"{origin} is part of an entry that has lost a piece; {NEW_GROUP}"
+                )
         elif whole := self._assembler.add(piece, offset):
             if piece.kind == "snapshot":
                 self.replaced = max(self.replaced, min(piece.replaces, whole.first_offset))
@@ -60,7 +62,7 @@ class Fold:
         if self.ledger.is_next(delta.ranges, origin):
             if self.replica:
                 self.replica.fold(delta.learned, own)
-            self.ledger.advance(delta.ranges)
+            self.ledger.advance(delta.ranges, delta.cuts)
         elif own:
             raise HistoryError(
                 f"{origin}: another worker had already covered these records, so they were "

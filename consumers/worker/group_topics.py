@@ -9,29 +9,43 @@ from consumers.worker.settings import WorkerSettings
 
 _KEEP_EVERYTHING = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 # Trimming frees disk a whole segment at a time.
-_MODEL_CONFIG = _KEEP_EVERYTHING | {"segment.bytes": str(16 << 20)}
-# A dead letter is its input uncompressed, plus headers.
-_LEAST_DEAD_LETTER_BYTES = 8 << 20
+_TRIMMED = _KEEP_EVERYTHING | {"segment.bytes": str(16 << 20)}
+# For topics that hold input messages, uncompressed: the largest record, and then some.
+_ROOMY = {"max.message.bytes": str(32 << 20)}
+_KAFKA_MESSAGE_BYTES = 1 << 20
 
 
-def prepare_topics(admin: Admin, settings: WorkerSettings) -> Topic:
-    """Make what is missing. Returns the input, which must exist."""
-    source = require(admin, settings.input, "create it, or fill it with stream-nb send")
-    ensure(admin, settings.model_topic, 1, _MODEL_CONFIG)
-    config = admin.config(settings.model_topic)
-    for name, value in _KEEP_EVERYTHING.items():
-        if config.get(name, value) != value:
-            raise TopicError(
-                f"{settings.model_topic} has {name}={config[name]}, under which Kafka would "
-                f"delete part of the model; set it to {value}"
-            )
+def prepare_topics(admin: Admin, settings: WorkerSettings) -> dict[str, Topic]:
+    """Make what is missing. Returns the topics that the group reads."""
+    advice = "create it, or fill it with stream-nb send"
+    read = {name: require(admin, name, advice) for name in settings.sources}
+    partitions = len(read[settings.input].partitions)
+    _ensure_lasting(admin, settings.model_topic, 1, _TRIMMED)
+    if settings.label_topic:
+        join = settings.join_topic
+        read[join] = _ensure_lasting(admin, join, partitions, _TRIMMED | _ROOMY)
     if settings.output:
-        ensure(admin, settings.output, len(source.partitions))
-    if admin.describe(settings.dead_letters) is None:
-        largest = int(admin.config(settings.input).get("max.message.bytes", 0)) + (64 << 10)
-        limit = str(max(largest, _LEAST_DEAD_LETTER_BYTES))
-        ensure(admin, settings.dead_letters, 1, {"max.message.bytes": limit})
-    return source
+        ensure(admin, settings.output, partitions)
+    ensure(admin, settings.dead_letters, 1, _ROOMY)
+    return read
+
+
+def _ensure_lasting(admin: Admin, name: str, partitions: int, wanted: Mapping[str, str]) -> Topic:
+    topic = ensure(admin, name, partitions, wanted)
+    config = admin.config(name)
+    for setting, value in _KEEP_EVERYTHING.items():
+        if config.get(setting, value) != value:
+            raise TopicError(
+                f"{name} has {setting}={config[setting]}, under which Kafka would delete "
+                f"records that the group needs; set it to {value}"
+            )
+    return topic
+
+
+def room_in(admin: Admin, topic: str) -> int:
+    """How many bytes of an input message fit in a message of this topic, with what is added."""
+    limit = int(admin.config(topic).get("max.message.bytes", _KAFKA_MESSAGE_BYTES))
+    return limit - min(limit // 2, 64 << 10)
 
 
 def check_identities(admin: Admin, topic_ids: Mapping[str, str]) -> None:

@@ -29,6 +29,17 @@ class Range(msgspec.Struct, array_like=True, frozen=True):
             raise ValueError("a range must end after it starts")
 
 
+class Cut(msgspec.Struct, array_like=True, frozen=True):
+    """After the message `at` some offset, a join partition's window dropped its oldest records."""
+
+    partition: Count
+    at: Count
+    events_before: Count
+    labels_before: Count
+    #: The rest of the window can be rebuilt from this offset on.
+    replay_from: Count
+
+
 class Ledger(msgspec.Struct, kw_only=True):
     group: str
     terms: dict[str, str]
@@ -43,6 +54,10 @@ class Ledger(msgspec.Struct, kw_only=True):
     #: The weight of the entries since the last snapshot, and that snapshot's size, in bytes.
     backlog: Count = 0
     snapshot_size: Count = 0
+    #: With late labels, how many partitions ids are spread over. Adding more must move no id.
+    join_partitions: Count = 0
+    #: With late labels, the cuts that a replay of the join topic would pass, oldest first.
+    cuts: list[Cut] = []
 
     @classmethod
     def from_place(cls, place: Any, origin: str) -> Self:
@@ -58,12 +73,17 @@ class Ledger(msgspec.Struct, kw_only=True):
         offsets = self.covered.get(partition.topic, [])
         return offsets[partition.number] if partition.number < len(offsets) else 0
 
+    def replay_from(self, partition: int) -> int:
+        return max((cut.replay_from for cut in self.cuts if cut.partition == partition), default=0)
+
     def covers(self, ends: Offsets) -> bool:
         return all(self.next_offset(partition) >= end for partition, end in ends.items())
 
     def is_next(self, ranges: list[Range], origin: str) -> bool:
         """True if the ranges carry on from here, and False if they were all covered before."""
-        reached = [(each, self.next_offset(Partition(each.topic, each.partition))) for each in ranges]
+        reached = [
+            (each, self.next_offset(Partition(each.topic, each.partition))) for each in ranges
+        ]
         if all(each.end <= offset for each, offset in reached):
             return False
         for each, offset in reached:
@@ -75,7 +95,10 @@ class Ledger(msgspec.Struct, kw_only=True):
                 )
         return True
 
-    def advance(self, ranges: list[Range]) -> None:
+    def advance(self, ranges: list[Range], cuts: list[Cut]) -> None:
+        for cut in cuts:
+            kept = (c for c in self.cuts if c.partition != cut.partition or c.at >= cut.replay_from)
+            self.cuts = [*kept, cut]
         for each in ranges:
             offsets = self.covered[each.topic]
             offsets += [0] * (each.partition + 1 - len(offsets))

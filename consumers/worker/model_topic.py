@@ -1,7 +1,6 @@
 """Reading a group's model topic: finding where to start, catching up and keeping up."""
 
 import logging
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
@@ -15,6 +14,7 @@ from consumers.kafka.client import (
     Partition,
     TransientError,
 )
+from consumers.kafka.reading import POLL_LIMIT, STALL, batches_until
 from consumers.kafka.topics import TopicError, reach, require
 from consumers.worker.entries import Assembler, Snapshot, read_piece
 from consumers.worker.fold import Fold
@@ -24,10 +24,6 @@ from stream_nb import model_file
 from stream_nb.model import Model
 
 log = logging.getLogger(__name__)
-
-# A dead writer's transaction blocks readers for its timeout plus the broker's sweep: 20 s.
-_STALL = 30.0
-_POLL_LIMIT = 200
 
 
 class ModelTopic:
@@ -75,7 +71,7 @@ class ModelTopic:
     def _first_whole_model(self, start: int, end: int) -> tuple[Ledger, Model | None] | None:
         assembler = Assembler(kept=("base", "snapshot"))
         self._consumer.seek({self.partition: start})
-        for batch in self._batches(start, end, _STALL):
+        for batch in self._batches(start, end):
             for row, offset in enumerate(batch.offsets):
                 origin = batch.origin(row)
                 piece = read_piece(batch.values[row], origin)
@@ -93,9 +89,9 @@ class ModelTopic:
 
     def follow(self) -> None:
         """Fold what has arrived, without waiting."""
-        self._fold_all(self._consumer.poll(_POLL_LIMIT, 0))
+        self._fold_all(self._consumer.poll(POLL_LIMIT, 0))
 
-    def catch_up(self, patience: float = _STALL) -> None:
+    def catch_up(self, patience: float = STALL) -> None:
         """Fold everything written so far, waiting for open transactions to end."""
         if self._must_seek:
             if self.fold.cursor < self._offset(EARLIEST):
@@ -115,16 +111,8 @@ class ModelTopic:
             self.fold.add(batch.values[row], offset, batch.origin(row))
         self.fold.pass_to(batch.positions.get(self.partition, 0))
 
-    def _batches(self, position: int, end: int, patience: float) -> Iterator[Batch]:
-        deadline = time.monotonic() + patience
-        while position < end:
-            self._pulse()
-            batch = self._consumer.poll(_POLL_LIMIT, 0.1)
-            yield batch
-            if (reached := batch.positions.get(self.partition, 0)) > position:
-                position, deadline = reached, time.monotonic() + patience
-            elif time.monotonic() > deadline:
-                raise TransientError(f"{self.name} is held up at offset {position}")
+    def _batches(self, position: int, end: int, patience: float = STALL) -> Iterator[Batch]:
+        return batches_until(self._consumer, self.partition, position, end, self._pulse, patience)
 
     def _offset(self, which: int) -> int:
         return self._admin.offsets([self.partition], which)[self.partition]

@@ -1,118 +1,114 @@
 """From a batch of messages to its answers and dead letters, learning on the way."""
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from consumers.json_input import JsonDecoder
 from consumers.json_output import Source, encode_answers
-from consumers.kafka.client import Batch, Headers
-from consumers.step import Outcome, Step
+from consumers.kafka.client import Batch
+from consumers.step import Step
+from consumers.worker.dead_letters import RefusalWatch
 from consumers.worker.registry import Registry
+from consumers.worker.result import Result
 from consumers.worker.settings import WorkerSettings
-from stream_nb.errors import InputError
-from stream_nb.replica import Replica
+from consumers.worker.startup import ModelTopics
 from stream_nb.table import Table
 
-_REFUSAL_WINDOW = 100
-_LONGEST_REASON = 1000
+#: Makes the group agree on the kinds of new fields. It may commit the open transaction.
+Declare = Callable[[dict[str, str]], None]
 
 
-class DeadLetter(NamedTuple):
-    value: bytes | None
-    key: bytes | None
-    headers: Headers
-
-
-@dataclass(slots=True)
-class Result:
-    outcome: Outcome
-    answers: list[bytes]
-    keys: list[bytes | None]
-    dead_letters: list[DeadLetter]
-    tombstones: int
-
-
-class Decoded(NamedTuple):
-    batch: Batch  # Without its tombstones, so that its rows are the table's.
-    table: Table
-    tombstones: int
+class Messages(NamedTuple):
+    batch: Batch  # Without its tombstones.
+    values: list[bytes]  # As JSON.
+    unreadable: dict[int, str]
+    counts: Counter[str]
 
 
 class Processor:
+    """`room` is how many bytes of a message's key and fields fit in its answer."""
+
     def __init__(
-        self, settings: WorkerSettings, replica: Callable[[], Replica], registry: Registry | None
+        self, settings: WorkerSettings, topics: ModelTopics, registry: Registry | None, room: int
     ) -> None:
-        self._settings = settings
-        self._registry = registry
-        self._decoder = JsonDecoder(settings.step.root, settings.step.reserved + settings.step.copy)
-        self._replica = replica
-        self._stepping: tuple[Replica, Step] | None = None
-        self._seen = self._refused = 0
+        self.decoder = JsonDecoder(settings.step.root, settings.step.reserved + settings.step.copy)
+        self._settings, self._topics, self._registry, self._room = settings, topics, registry, room
+        self._refusals = RefusalWatch(settings)
+        self._step = topics.replica, Step(topics.replica, settings.step)
 
     @property
     def step(self) -> Step:
         # A worker that falls behind a trim gets a new replica.
-        replica = self._replica()
-        if self._stepping is None or self._stepping[0] is not replica:
-            self._stepping = replica, Step(replica, self._settings.step)
-        return self._stepping[1]
+        if self._step[0] is not (replica := self._topics.replica):
+            self._step = replica, Step(replica, self._settings.step)
+        return self._step[1]
 
-    def decode(self, polled: Batch) -> Decoded:
+    def process(self, polled: Batch, declare: Declare) -> Result:
+        messages = self.read(polled)
+        table, learns = self.table_of(messages), not self._settings.follow
+        if learns:
+            self.agree_on_kinds(table, declare)
+        return self.answer(messages, table, self.step, learns)
+
+    def read(self, polled: Batch) -> Messages:
         batch = polled
         if not all(batch.values):
             batch = batch.select(row for row, value in enumerate(batch.values) if value is not None)
-        values: list[bytes] = batch.values  # type: ignore[assignment]
-        refused: dict[int, str] = {}
+        counts = Counter(handled=len(polled), tombstone=len(polled) - len(batch))
         if self._registry:
-            values, refused = self._registry.as_json(batch)
-        table = self._decoder.decode(values)
-        for row in table.refused.keys() - refused.keys():
-            if values[row].startswith(b"\0"):
-                refused[row] = "not valid JSON; if it has a schema, give --schema-registry"
-        table.refused |= refused
-        return Decoded(batch, table, len(polled) - len(batch))
+            return Messages(batch, *self._registry.as_json(batch), counts)
+        return Messages(batch, batch.values, {}, counts)  # type: ignore[arg-type]
 
-    def new_kinds(self, decoded: Decoded) -> dict[str, str]:
-        return {} if self._settings.follow else self.step.new_kinds(decoded.table)
+    def table_of(self, messages: Messages) -> Table:
+        table = self.decoder.decode(messages.values)
+        for row in table.refused:
+            if messages.values[row].startswith(b"\0"):
+                table.refused[row] = "not valid JSON; if it has a schema, give --schema-registry"
+        table.refused |= messages.unreadable
+        if self._settings.output:
+            self._refuse_unanswerable(messages, table)
+        return table
 
-    def run(self, decoded: Decoded, model_version: int) -> Result:
-        batch, settings, step = decoded.batch, self._settings, self.step
-        times = np.array(batch.timestamps) / 1000 if step.model.options.ages_by_time else None
-        outcome = step.run(decoded.table, not settings.follow, bool(settings.output), times)
-        self._stop_if_nearly_all_is_refused(batch, outcome.refused)
-        letters = [_dead_letter(batch, row, reason) for row, reason in outcome.refused.items()]
-        if not settings.output:
-            return Result(outcome, [], [], letters, decoded.tombstones)
-        kept = batch.select(outcome.rows.tolist()) if outcome.refused else batch
-        sources = map(Source, [settings.input] * len(kept), kept.partitions, kept.offsets)
-        answers = encode_answers(outcome, settings.step.top, sources, model_version)
-        return Result(outcome, answers, kept.keys, letters, decoded.tombstones)
-
-    def _stop_if_nearly_all_is_refused(self, batch: Batch, refused: dict[int, str]) -> None:
-        self._seen += len(batch)
-        self._refused += len(refused)
-        if self._seen < _REFUSAL_WINDOW:
+    def _refuse_unanswerable(self, messages: Messages, table: Table) -> None:
+        """An answer too large for the output topic would stop the group for ever."""
+        step, keys = self._settings.step, messages.batch.keys
+        repeated = [*step.copy, *filter(None, [step.id])]
+        largest = max(map(len, filter(None, keys)), default=0)
+        if repeated:
+            # Written again, a number such as 1e9 can be several times as long.
+            largest += 8 * len(repeated) * max(map(len, messages.values), default=0)
+        if largest <= self._room:
             return
-        if refused and self._refused > self._settings.max_refused * self._seen:
-            row, reason = next(iter(refused.items()))
-            raise InputError(
-                f"{self._refused} of the last {self._seen} records were refused, such as "
-                f"{batch.origin(row)}: {reason}; mend the options, or give --max-refused 1 to "
-                f"send them all to {self._settings.dead_letters}"
-            )
-        self._seen = self._refused = 0
+        for row, (key, *values) in enumerate(zip(keys, *map(table.raw, repeated), strict=True)):
+            if row not in table.refused:
+                size = len(key or b"") + len(msgspec.json.encode(values))
+                if size > self._room:
+                    table.refused[row] = (
+                        f"its key, id and copied fields take {size:,} bytes, too many for "
+                        f"{self._settings.output}; raise that topic's max.message.bytes"
+                    )
 
+    def agree_on_kinds(
+        self, table: Table, declare: Declare, labels: list[Any] | None = None
+    ) -> None:
+        while kinds := self.step.new_kinds(table, labels=labels):
+            declare(kinds)
 
-def _dead_letter(batch: Batch, row: int, reason: str) -> DeadLetter:
-    notes = {
-        "topic": batch.topics[row],
-        "partition": batch.partitions[row],
-        "offset": batch.offsets[row],
-        "timestamp": batch.timestamps[row],
-        "reason": reason[:_LONGEST_REASON],
-    }
-    added = [(f"stream-nb.{k}", str(v).encode(errors="backslashreplace")) for k, v in notes.items()]
-    return DeadLetter(batch.values[row], batch.keys[row], [*batch.headers(row), *added])
+    def answer(self, messages: Messages, table: Table, step: Step, learns: bool) -> Result:
+        batch, settings = messages.batch, self._settings
+        times = np.array(batch.timestamps) / 1000 if step.model.options.ages_by_time else None
+        outcome = step.run(table, learns, bool(settings.output), times)
+        letters = self._refusals.letters(batch, outcome.refused)
+        result = Result(outcome, dead_letters=letters, counts=messages.counts)
+        result.counts["learned"] = int(np.count_nonzero(outcome.labels >= 0))
+        if settings.output:
+            kept = batch.select(outcome.rows.tolist()) if outcome.refused else batch
+            sources = map(Source, [settings.input] * len(kept), kept.partitions, kept.offsets)
+            version = self._topics.answering.fold.ledger.position
+            result.answers = encode_answers(outcome, settings.step.top, sources, version)
+            result.keys = kept.keys
+        return result

@@ -4,7 +4,7 @@ from contextlib import closing
 
 from consumers.kafka.client import EARLIEST, LATEST, Admin, Client, Offsets, Topic
 from consumers.worker.entries import Base
-from consumers.worker.ledger import HistoryError, Ledger
+from consumers.worker.ledger import Cut, HistoryError, Ledger
 from consumers.worker.model_topic import current_model
 from consumers.worker.settings import WorkerSettings, milliseconds_of, model_topic_of
 from stream_nb import model_file
@@ -16,7 +16,7 @@ def new_base(
     client: Client,
     admin: Admin,
     settings: WorkerSettings,
-    source: Topic,
+    read: dict[str, Topic],
     model_topic_id: str,
     model: Model | None,
 ) -> Base:
@@ -29,6 +29,7 @@ def new_base(
     if model is not None and model.records and not settings.start_at:
         raise OptionError("a model that has already learned needs start_at")
 
+    source = read[settings.input]
     if settings.start_at == "model":
         origin = str(settings.from_model)
         starts = _place_in(Ledger.from_place(place, origin), origin, source)
@@ -36,11 +37,23 @@ def new_base(
         starts = _place_of_group(client, admin, settings.start_group, source)
     else:
         starts = _place_in_time(admin, settings.start_at or "earliest", source)
+    if settings.label_topic:
+        # A label may come before its event, so all are read. Those that match nothing expire.
+        starts |= admin.offsets(read[settings.label_topic].partitions, EARLIEST)
+        # Anything in the join topic is left from an earlier group of this name.
+        starts |= admin.offsets(read[settings.join_topic].partitions, LATEST)
+    ids = {name: topic.id for name, topic in read.items()}
     ledger = Ledger(
         group=settings.group,
         terms=settings.terms,
-        topic_ids={settings.input: source.id, settings.model_topic: model_topic_id},
-        covered={settings.input: [starts[partition] for partition in source.partitions]},
+        topic_ids=ids | {settings.model_topic: model_topic_id},
+        covered={name: [starts[p] for p in topic.partitions] for name, topic in read.items()},
+        join_partitions=len(read[settings.join_topic].partitions) if settings.label_topic else 0,
+        cuts=[
+            Cut(partition.number, end, end, end, replay_from=end)
+            for partition, end in starts.items()
+            if partition.topic == settings.join_topic and end
+        ],
     )
     return Base(ledger, b"" if model is None else model_file.dumps(model))
 

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from consumers.step import StepSettings
 from stream_nb.errors import OptionError
+from stream_nb.labels import Label, label_key
 
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+_LONGEST_TRANSACTION = 5.0
 
 
 def model_topic_of(group: str) -> str:
@@ -45,6 +47,11 @@ class WorkerSettings:
     exit_at_end: bool = False
     max_refused: float = 0.9
 
+    label_topic: str | None = None
+    label_wait: float = 24 * 3600.0
+    default_label: Label | None = None
+    label_memory: int = 1 << 30
+
     checkpoint: Path | None = None
     checkpoint_every: float = 30.0
     dated_every: float = 3 * 3600.0
@@ -57,7 +64,7 @@ class WorkerSettings:
     trim_delay: float = 5.0
 
     def __post_init__(self) -> None:
-        topics = [self.input, self.model_topic, self.dead_letters]
+        topics = [*self.sources, self.model_topic, self.join_topic, self.dead_letters]
         topics += [self.output] if self.output is not None else []
         topics += [model_topic_of(self.follow)] if self.follow is not None else []
         for topic in topics:
@@ -68,7 +75,9 @@ class WorkerSettings:
         if self.follow == self.group:
             raise OptionError("--follow names another group; give the followers their own --group")
         if len(set(topics)) < len(topics):
-            raise OptionError("the input, the output and the group's own topics must all differ")
+            raise OptionError(
+                "the input, labels, output and the group's own topics must all differ"
+            )
         if self.follow and (self.from_model or not self.output):
             raise OptionError("--follow only answers: it needs --output, and takes no --from-model")
         if self.from_model and not self.start_at:
@@ -82,6 +91,48 @@ class WorkerSettings:
             milliseconds_of(str(self.start_at))
         if not 0 <= self.max_refused <= 1:
             raise OptionError(f"--max-refused must be from 0 to 1, not {self.max_refused}")
+        if self.commit_every > _LONGEST_TRANSACTION:
+            raise OptionError("--commit-every is at most 5s: an open transaction holds up readers")
+        self._check_late_labels()
+
+    def _check_late_labels(self) -> None:
+        if self.label_topic is None:
+            if self.default_label is not None:
+                raise OptionError("--default-label needs --label-topic")
+            return
+        if self.step.id is None:
+            raise OptionError(
+                "--label-topic needs --id, the field by which a label finds its event"
+            )
+        if self.follow:
+            raise OptionError("--follow learns nothing, so it takes no --label-topic")
+        if self.label_wait <= 0 or self.label_memory < 1 << 16:
+            raise OptionError("--label-wait must be over 0, and --label-memory at least 64KiB")
+        if self.default_label is not None:
+            try:
+                key = label_key(self.default_label)
+            except ValueError as error:
+                raise OptionError(f"--default-label: {error}") from None
+            if key is None or (self.step.classes and key not in map(label_key, self.step.classes)):
+                raise OptionError("--default-label must not be empty, and must be among --classes")
+
+    @property
+    def sources(self) -> list[str]:
+        """The topics that others write."""
+        return [self.input] if self.label_topic is None else [self.input, self.label_topic]
+
+    @property
+    def subscription(self) -> list[str]:
+        return [*self.sources, self.join_topic] if self.label_topic else self.sources
+
+    @property
+    def written(self) -> list[str]:
+        optional = [self.output, self.label_topic and self.join_topic]
+        return [self.model_topic, self.dead_letters, *filter(None, optional)]
+
+    @property
+    def join_topic(self) -> str:
+        return f"{self.group}.join"
 
     @property
     def model_topic(self) -> str:
@@ -100,4 +151,9 @@ class WorkerSettings:
     def terms(self) -> dict[str, str]:
         """What all of a group's workers must agree on, for ever."""
         role = {"--follow": self.follow} if self.follow else {"--label": self.step.label}
-        return {"--input": self.input, **role}
+        late = (
+            {"--label-topic": self.label_topic, "--id": str(self.step.id)}
+            if self.label_topic
+            else {}
+        )
+        return {"--input": self.input, **role, **late}

@@ -1,17 +1,15 @@
 """Keeping the model topic in proportion to the model: write a snapshot, read it back, trim."""
 
-import logging
 import time
 from collections.abc import Iterator
 from itertools import islice
 
-from consumers.kafka.client import Admin, RefusedError, TransientError
+from consumers.kafka.client import Admin
+from consumers.kafka.topics import trim_if_allowed
 from consumers.worker.entries import Entry, pieces_of
 from consumers.worker.model_topic import ModelTopic
 from consumers.worker.settings import WorkerSettings
 from consumers.worker.transaction import Transaction
-
-log = logging.getLogger(__name__)
 
 _PIECES_AT_A_TIME = 8  # Short transactions: an open one holds up every reader.
 
@@ -64,7 +62,4 @@ class Snapshots:
 
     def _trim(self, offset: int) -> None:
         self._trimmed, self._planned_trim = offset, None
-        try:
-            self._admin.trim(self._topic.partition, offset)
-        except (RefusedError, TransientError) as error:
-            log.warning("%s; it will keep growing until a later trim succeeds", error)
+        trim_if_allowed(self._admin, self._topic.partition, offset)

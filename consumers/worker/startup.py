@@ -70,7 +70,7 @@ class Startup:
                 return undo.enter_context(closing(topic))
 
             followed = topic_of(settings.follow) if settings.follow else None
-            source = prepare_topics(self.admin, settings)
+            read = prepare_topics(self.admin, settings)
             self.transaction.reopen()
             own = topic_of(settings.group)
             answering = followed or own
@@ -83,15 +83,15 @@ class Startup:
 
             if not own.load(None if followed else checkpoint):
                 with closing(self.client.consumer(settings.group)) as consumer:
-                    has_run = bool(consumer.committed(source.partitions))
+                    has_run = bool(consumer.committed(read[settings.input].partitions))
                 # Offsets first: a worker that started alongside may have seeded since the load.
                 if not own.load():
                     if has_run:
                         raise HistoryError(
-                            f'group "{settings.group}" has offsets, but {own.name} is empty: it was '
-                            f"deleted, or the group is another program's; {NEW_GROUP}"
+                            f'group "{settings.group}" has offsets, but {own.name} is empty: it '
+                            f"was deleted, or the group is another program's; {NEW_GROUP}"
                         )
-                    self._seed(own, source)
+                    self._seed(own, read)
 
             topics = ModelTopics(own, answering)
             self._check(topics)
@@ -100,9 +100,9 @@ class Startup:
             undo.pop_all()
         return topics
 
-    def _seed(self, own: ModelTopic, source: Topic) -> None:
+    def _seed(self, own: ModelTopic, read: dict[str, Topic]) -> None:
         model = None if self.settings.follow else self.new_model
-        base = new_base(self.client, self.admin, self.settings, source, own.id, model)
+        base = new_base(self.client, self.admin, self.settings, read, own.id, model)
         if self.settings.from_model:
             self.check_model(model_file.loads(base.model)[0])
         for pieces in instalments(base):

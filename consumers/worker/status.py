@@ -12,11 +12,22 @@ from consumers.drift import DriftWatch
 from consumers.field_watch import FieldWatch
 from consumers.json_output import class_name
 from consumers.step import Outcome
-from consumers.worker.processor import Result
+from consumers.worker.result import Result
+from stream_nb.labels import Label, label_key
 
 log = logging.getLogger(__name__)
 
 OUTCOMES = ("answered", "learned", "dead_letter", "tombstone")
+LABEL_OUTCOMES = (
+    "joined",
+    "repeated",
+    "corrected",
+    "unmatched",
+    "expired",
+    "evicted",
+    "replaced",
+    "defaulted",
+)
 _WINDOW = 10_000
 _REPORT_EVERY = 10.0
 _STUCK_AFTER = 300.0
@@ -27,7 +38,7 @@ Confusion = Counter[tuple[str | None, str | None]]
 
 @dataclass(frozen=True, slots=True)
 class Quality:
-    """Over about the last 10,000 answers. A share of nothing is left out."""
+    """Over about the last 10,000 answers, or labelled answers. A share of nothing is left out."""
 
     accuracy: float | None
     precision: dict[str, float]
@@ -43,6 +54,22 @@ def _confusion(outcome: Outcome) -> Confusion:
     return Counter({(names[c // len(names)], names[c % len(names)]): n for c, n in found})
 
 
+class _Recent(deque[Confusion]):
+    """The last commits' pairs: enough of them to make up the window."""
+
+    total = 0
+
+    def add(self, confusion: Confusion) -> None:
+        if confusion:
+            self.append(confusion)
+            self.total += confusion.total()
+            while self.total - self[0].total() >= _WINDOW:
+                self.total -= self.popleft().total()
+
+    def pairs(self) -> list[tuple[tuple[str | None, str | None], int]]:
+        return [item for confusion in list(self) for item in confusion.items()]
+
+
 @dataclass
 class Status:
     """Records are counted when they are committed. Other threads may read any of it."""
@@ -50,7 +77,12 @@ class Status:
     fields: FieldWatch
     drift: DriftWatch | None = None
     records: dict[str, int] = field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0))
-    lag: dict[int, int] = field(default_factory=dict)
+    #: What became of late labels and of the events that waited for them: see `LABEL_OUTCOMES`.
+    labels: Counter[str] = field(default_factory=Counter)
+    waiting_events: int = 0
+    waiting_bytes: int = 0
+    #: By the input's partition number, and by the name of any other partition that is read.
+    lag: dict[int | str, int] = field(default_factory=dict)
     recoveries: int = 0
     model_bytes: int = 0
     model_records: int = 0
@@ -62,12 +94,13 @@ class Status:
 
     _pulse_at: float = field(default_factory=time.monotonic)
     _pending: Counter[str] = field(default_factory=Counter)
-    _pending_confusion: Confusion = field(default_factory=Counter)
+    _pending_answers: Confusion = field(default_factory=Counter)
+    _pending_scored: Confusion = field(default_factory=Counter)
     _pending_errors: list[np.ndarray] = field(default_factory=list)
-    _recent: deque[Confusion] = field(default_factory=deque)
-    _recent_total: int = 0
+    _answers: _Recent = field(default_factory=_Recent)
+    _scored: _Recent = field(default_factory=_Recent)
     _handled: int = 0
-    _reported: tuple[float, int] = field(default_factory=lambda: (time.monotonic(), 0))
+    _reported: tuple[float, int, int] = field(default_factory=lambda: (time.monotonic(), 0, 0))
 
     def pulse(self) -> None:
         self._pulse_at = time.monotonic()
@@ -78,47 +111,56 @@ class Status:
         return time.monotonic() - self._pulse_at < _STUCK_AFTER
 
     def note(self, result: Result) -> None:
-        outcome = result.outcome
-        self.fields.observe(outcome.table)
-        is_labelled = outcome.labels >= 0
         self._pending.update(
-            answered=len(result.answers),
-            learned=int(np.count_nonzero(is_labelled)),
-            dead_letter=len(result.dead_letters),
-            tombstone=result.tombstones,
-            handled=outcome.table.size + result.tombstones,
+            result.counts, answered=len(result.answers), dead_letter=len(result.dead_letters)
         )
-        if result.answers:
-            self._pending_confusion.update(_confusion(outcome))
-            is_scored = is_labelled & (outcome.predicted >= 0)
-            self._pending_errors.append((outcome.labels != outcome.predicted)[is_scored])
+        if outcome := result.outcome:
+            self.fields.observe(outcome.table)
+            if result.answers:
+                confusion = _confusion(outcome)
+                self._pending_answers.update(confusion)
+                self._pending_scored.update({k: n for k, n in confusion.items() if None not in k})
+                is_scored = (outcome.labels >= 0) & (outcome.predicted >= 0)
+                self._pending_errors.append((outcome.labels != outcome.predicted)[is_scored])
+        if result.scored:
+            self._note_late(result.scored, result.classes)
+
+    def _note_late(self, scored: list[tuple[Label, Label]], classes: list[Label]) -> None:
+        names = {label_key(label): class_name(label) for label in classes}
+        counts = Counter(scored)
+        named = {
+            pair: (names.get(label_key(pair[0])), names.get(label_key(pair[1]))) for pair in counts
+        }
+        for pair, count in counts.items():
+            self._pending_scored[named[pair]] += count
+        self._pending_errors.append(np.array([named[p][0] != named[p][1] for p in scored]))
 
     def commit(self) -> None:
         self._handled += self._pending["handled"]
         for name in OUTCOMES:
             self.records[name] += self._pending[name]
-        if self._pending_confusion:
-            self._recent.append(self._pending_confusion)
-            self._recent_total += self._pending_confusion.total()
-            while self._recent_total - self._recent[0].total() >= _WINDOW:
-                self._recent_total -= self._recent.popleft().total()
-            if self.drift:
-                self.drift.observe(np.concatenate(self._pending_errors))
+        for name in self.labels:
+            self.labels[name] += self._pending[name]
+        self._answers.add(self._pending_answers)
+        self._scored.add(self._pending_scored)
+        if self.drift and self._pending_errors:
+            self.drift.observe(np.concatenate(self._pending_errors))
         self.abandon()
 
     def abandon(self) -> None:
-        self._pending, self._pending_confusion, self._pending_errors = Counter(), Counter(), []
+        self._pending, self._pending_errors = Counter(), []
+        self._pending_answers, self._pending_scored = Counter(), Counter()
 
     def quality(self) -> Quality:
         right, true, scored, predicted = (Counter[str]() for _ in range(4))
-        for confusion in self._recent.copy():
-            for (label, prediction), count in confusion.items():
-                if prediction is not None:
-                    predicted[prediction] += count
-                if label is not None and prediction is not None:
-                    true[label] += count
-                    scored[prediction] += count
-                    right[label] += count * (label == prediction)
+        for (_, prediction), count in self._answers.pairs():
+            if prediction is not None:
+                predicted[prediction] += count
+        for (label, prediction), count in self._scored.pairs():
+            if label is not None and prediction is not None:
+                true[label] += count
+                scored[prediction] += count
+                right[label] += count * (label == prediction)
         answers = predicted.total()
         return Quality(
             right.total() / true.total() if true else None,
@@ -129,16 +171,21 @@ class Status:
 
     def report(self, is_last: bool = False) -> None:
         """Log a status line, unless it is too soon or there is nothing new to say."""
-        now, (then, before) = time.monotonic(), self._reported
+        now, (then, before, labels_before) = time.monotonic(), self._reported
         if now - then < _REPORT_EVERY and not is_last:
             return
-        self._reported = now, self._handled
+        self._reported = now, self._handled, self.labels.total()
         lag = sum(self.lag.values())
-        if self._handled == before and not lag and not is_last:
+        is_idle = (self._handled, self.labels.total(), lag) == (before, labels_before, 0)
+        if is_idle and not is_last:
             return
         rate, accuracy = (self._handled - before) / (now - then), self.quality().accuracy
         parts = [f"{self._handled:,} records", f"{rate:,.0f}/s", f"lag {lag:,}"]
         parts += [] if accuracy is None else [f"accuracy {accuracy:.1%}"]
         parts += [f"{dead:,} dead letters"] if (dead := self.records["dead_letter"]) else []
         facts = {**self.records, "rate": round(rate), "lag": lag, "accuracy": accuracy}
+        if self.labels:
+            parts += [f"{self.waiting_events:,} events held"]
+            parts += [f"{count:,} {name}" for name, count in self.labels.items() if count]
+            facts |= {**self.labels, "waiting_events": self.waiting_events}
         log.info("%s", ", ".join(parts), extra={"facts": facts})

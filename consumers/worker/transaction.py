@@ -4,11 +4,12 @@ import secrets
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import repeat
 
 from consumers.kafka.client import Assignment, Client, Offsets, Producer
 from consumers.worker.entries import Delta, pieces_of
-from consumers.worker.ledger import Range
-from consumers.worker.processor import Result
+from consumers.worker.ledger import Cut, Range
+from consumers.worker.result import Result
 from consumers.worker.settings import WorkerSettings
 from stream_nb.errors import StreamNBError
 
@@ -28,13 +29,14 @@ class Transaction:
         self._reached: Offsets = {}
         self._opened_at: float | None = None
         self._committed_at = 0.0
+        self._cuts: list[Cut] = []
+        #: The largest input message that the dead-letter topic takes whole.
+        self.letter_room = 0
 
     @property
     def producer(self) -> Producer:
         if self._producer is None:
-            settings = self._settings
-            topics = filter(None, (settings.output, settings.dead_letters, settings.model_topic))
-            self._producer = self._client.producer(list(topics), self._id)
+            self._producer = self._client.producer(self._settings.written, self._id)
         return self._producer
 
     @property
@@ -59,7 +61,10 @@ class Transaction:
         if settings.output:
             producer.send_all(settings.output, result.answers, result.keys)
         for letter in result.dead_letters:
-            producer.send(settings.dead_letters, letter.value, letter.key, letter.headers)
+            producer.send(settings.dead_letters, *letter.message(self.letter_room))
+        for partition, message in result.forwarded:
+            producer.send(settings.join_topic, message, partition=partition)
+        self._cuts += result.cuts
 
     def patience(self) -> float:
         """How long the next poll may wait for input."""
@@ -82,26 +87,31 @@ class Transaction:
         ranges = [Range(p.topic, p.number, self._committed[p], end) for p, end in ends.items()]
         producer = self.producer
         producer.flush()
-        self._write(pieces_of(Delta(writer, ranges, learned)))
+        delta, self._cuts = Delta(writer, ranges, learned, self._cuts), []
+        self._write(self._settings.model_topic, zip(repeat(0), pieces_of(delta)))
         producer.send_offsets(ends, assignment)
         producer.commit()
         self._committed |= ends
         self._opened_at, self._committed_at = None, time.monotonic()
 
     def publish(self, pieces: Iterable[bytes]) -> None:
-        """Write to the model topic in a transaction of its own, between the others."""
+        self.publish_to(self._settings.model_topic, zip(repeat(0), pieces))
+
+    def publish_to(self, topic: str, messages: Iterable[tuple[int, bytes]]) -> None:
+        """Write to these partitions in a transaction of its own, between the others."""
         self.producer.begin()
-        self._write(pieces)
+        self._write(topic, messages)
         self.producer.commit()
 
-    def _write(self, pieces: Iterable[bytes]) -> None:
-        for piece in pieces:
-            self.producer.send(self._settings.model_topic, piece, partition=0)
+    def _write(self, topic: str, messages: Iterable[tuple[int, bytes]]) -> None:
+        for partition, message in messages:
+            self.producer.send(topic, message, partition=partition)
         self.producer.flush()
 
     def abandon(self) -> None:
         """Drop the producer. Making the next one aborts whatever this one left open."""
         producer, self._producer, self._opened_at = self._producer, None, None
+        self._cuts = []
         if producer is not None:
             producer.close()
 

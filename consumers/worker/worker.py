@@ -2,24 +2,36 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 from consumers.drift import DriftWatch
 from consumers.field_watch import FieldWatch
-from consumers.kafka.client import LATEST, Assignment, Batch, Client, Offsets, TransientError
+from consumers.kafka.client import (
+    LATEST,
+    Assignment,
+    Batch,
+    Client,
+    Offsets,
+    Partition,
+    TransientError,
+)
 from consumers.kafka.topics import reach, require
 from consumers.worker.checkpoints import Checkpoints
 from consumers.worker.entries import Declaration, pieces_of
-from consumers.worker.group_topics import check_identities
+from consumers.worker.group_topics import check_identities, room_in
 from consumers.worker.inputs import Inputs
+from consumers.worker.late_labels import Forwarder, Join
+from consumers.worker.late_labels.learning import Learner
 from consumers.worker.ledger import Ledger
-from consumers.worker.processor import Processor, Result
+from consumers.worker.processor import Processor
 from consumers.worker.registry import Registry
+from consumers.worker.result import Result
 from consumers.worker.settings import WorkerSettings
 from consumers.worker.snapshots import Snapshots
 from consumers.worker.startup import Startup
-from consumers.worker.status import Status
+from consumers.worker.status import LABEL_OUTCOMES, Status
 from consumers.worker.transaction import Transaction
 from stream_nb.errors import OptionError
 from stream_nb.model import Model
@@ -54,6 +66,7 @@ class Worker:
         self.settings = settings
         self.status = Status(FieldWatch(unwatched=settings.step.reserved))
         self._client = client
+        self._join: Join | None = None
         self._given_model = model
         self._check_model = check_model or self._check_options
         self._transaction = Transaction(client, settings)
@@ -92,6 +105,7 @@ class Worker:
         batch = inputs.poll(transaction.patience())
         self.status.is_ready = assignment is not None and assignment is inputs.assignment
         if assignment is None or not self.status.is_ready:
+            self._survey_if_due(())
             return
 
         for topic in self._topics.each:
@@ -104,10 +118,15 @@ class Worker:
 
     def _process(self, batch: Batch, assignment: Assignment) -> Result:
         started = time.monotonic()
-        decoded = self._processor.decode(batch)
-        while kinds := self._processor.new_kinds(decoded):
-            self._declare(kinds, assignment)
-        result = self._processor.run(decoded, self._topics.answering.fold.ledger.position)
+        declare = partial(self._declare, assignment=assignment)
+        if self._join is None:
+            result = self._processor.process(batch, declare)
+        else:
+            # Declaring may commit, so it comes before anything is learned.
+            events, labels, joined = map(batch.of_topic, self.settings.subscription)
+            result = self._forwarder.events(events, declare) if events else Result()
+            self._forwarder.labels(labels, result)
+            self._join.settle(joined, result)
         self.status.note(result)
         seconds = time.monotonic() - started
         self.status.on_timing("batch", seconds)
@@ -122,7 +141,7 @@ class Worker:
         self._topics.own.catch_up()
 
     def _commit(self, assignment: Assignment) -> None:
-        self._survey_if_due(assignment)
+        self._survey_if_due(assignment.partitions)
         started, fold = time.monotonic(), self._topics.own.fold
         learned = fold.replica.take_delta() if fold.replica else b""
         self._transaction.commit(fold.writer, learned, assignment)
@@ -131,24 +150,34 @@ class Worker:
         self._failures = 0
 
     def _keep_house(self, assignment: Assignment) -> None:
-        self._survey_if_due(assignment)
+        self._survey_if_due(assignment.partitions)
+        if self._join:
+            self._join.keep_house(self._topics.own.fold.ledger)
         if (self.settings.input, 0) in assignment.partitions:
             self._snapshots.advance()
         if self._checkpoints:
             self._checkpoints.save_if_due(self._topics.answering.fold)
         self.status.report()
 
-    def _survey_if_due(self, assignment: Assignment) -> None:
+    def _survey_if_due(self, partitions: Sequence[Partition]) -> None:
         """Also before a commit: a paused worker may wake to a topic that was made again."""
         if time.monotonic() - self._surveyed_at >= _SURVEY_EVERY:
             started = time.monotonic()
             check_identities(self._admin, self._topics.topic_ids)
-            self._update_status(self._admin.offsets(assignment.partitions, LATEST))
+            self._update_status(self._admin.offsets(partitions, LATEST))
             self._surveyed_at = started
 
     def _update_status(self, ends: Offsets) -> None:
         status, ledger = self.status, self._topics.own.fold.ledger
-        status.lag = {p.number: max(0, end - ledger.next_offset(p)) for p, end in ends.items()}
+        status.lag = {
+            p.number if p.topic == self.settings.input else str(p): max(
+                0, end - ledger.next_offset(p)
+            )
+            for p, end in ends.items()
+        }
+        if self._join:
+            status.waiting_events = self._join.waiting_events
+            status.waiting_bytes = self._join.waiting_bytes
         status.model_bytes, status.model_records = self.model.nbytes, self.model.records
         status.model_version = self._topics.answering.fold.ledger.position
         status.checkpoint_at = self._checkpoints.saved_at if self._checkpoints else 0.0
@@ -159,9 +188,13 @@ class Worker:
         if self._transaction.is_open:
             self._drop_uncommitted()
         self._snapshots.abandon()
-        self._transaction.reopen()
         check_identities(self._admin, self._topics.topic_ids)
+        for topic in self.settings.written:
+            require(self._admin, topic, "it was deleted; start the worker again to create it")
+        self._transaction.reopen()
         starts = self._inputs.resume(assignment, self._catch_up)
+        if self._join:
+            self._join.restore(starts, self._topics.own.fold.ledger, self._pulse)
         self._transaction.start_from(starts)
         places = ", ".join(f"{partition}@{offset}" for partition, offset in starts.items())
         log.info("reading %s", places or "nothing: other workers hold every partition")
@@ -222,9 +255,8 @@ class Worker:
             try:
                 with ExitStack() as attempt:
                     self._topics = attempt.enter_context(closing(startup.open()))
-                    self._processor = Processor(settings, lambda: self._topics.replica, registry)
-                    self._get_ready()
-                    inputs = Inputs(client, self._admin, settings.group, [settings.input])
+                    self._get_ready(registry)
+                    inputs = Inputs(client, self._admin, settings.group, settings.subscription)
                     self._inputs = attempt.enter_context(closing(inputs))
                     stack.enter_context(attempt.pop_all())
                     return
@@ -232,7 +264,7 @@ class Worker:
                 self._transaction.abandon()
                 self._back_off(error)
 
-    def _get_ready(self) -> None:
+    def _get_ready(self, registry: Registry | None) -> None:
         """The slow things, done before the group can be kept waiting for them."""
         settings, topics = self.settings, self._topics
         source = require(self._admin, settings.input, "create it again")
@@ -240,13 +272,29 @@ class Worker:
         self._snapshots = Snapshots(topics.own, self._transaction, self._admin, settings)
         if self._checkpoints:
             self._checkpoints.save(topics.answering.fold)
+        room = room_in(self._admin, settings.output) if settings.output else 0
+        self._transaction.letter_room = room_in(self._admin, settings.dead_letters)
+        self._processor = Processor(settings, topics, registry, room)
         self._processor.step.warm_up()
+        if settings.label_topic:
+            partitions = topics.own.fold.ledger.join_partitions
+            learner = Learner(settings, self._processor, topics)
+            self._forwarder = Forwarder(settings, self._processor, partitions)
+            self._join = Join(
+                self._client, self._admin, settings, self._transaction, learner, partitions
+            )
+            self.status.labels.update(dict.fromkeys(LABEL_OUTCOMES, 0))
         if settings.output and not settings.follow:
             self.status.drift = DriftWatch()
-        log.info('group "%s" has learned %s records', topics.answering.group, f"{self.model.records:,}")
+        log.info(
+            'group "%s" has learned %s records', topics.answering.group, f"{self.model.records:,}"
+        )
 
     def _has_reached_the_end(self) -> bool:
-        return self.settings.exit_at_end and self._topics.own.fold.ledger.covers(self._ends)
+        ledger = self._topics.own.fold.ledger
+        if self._join:
+            return self._join.has_reached_the_end(ledger)
+        return self.settings.exit_at_end and ledger.covers(self._ends)
 
     def _finish(self) -> None:
         self._is_finishing, self.status.is_ready = True, False
@@ -263,10 +311,12 @@ class Worker:
             log.warning("%s; the next worker will carry on from the last commit", error)
         if self._checkpoints:
             self._checkpoints.save(self._topics.answering.fold)
-        self._update_status({p: self._ends.get(p, 0) for p in assignment.partitions} if assignment else {})
+        self._update_status(
+            {p: self._ends.get(p, 0) for p in assignment.partitions} if assignment else {}
+        )
         self.status.report(is_last=True)
 
     def _check_options(self, stored: Model) -> None:
-        if self._given_model is not None:
-            if differences := stored.options.differences(self._given_model.options):
-                raise OptionError(f"in the group's model, {'; '.join(differences)}")
+        given = self._given_model
+        if given is not None and (differences := stored.options.differences(given.options)):
+            raise OptionError(f"in the group's model, {'; '.join(differences)}")

@@ -6,6 +6,7 @@ import pytest
 
 from consumers.kafka import CLIENTS, Properties, connect
 from tests.broker import NoBrokerError, start_cluster
+from tests.kafka_side.scene import Scene
 
 
 def started(stack, **options):
@@ -42,3 +43,9 @@ def opened():
     """Closes what it is given when the test ends."""
     with ExitStack() as stack:
         yield lambda handle: stack.enter_context(closing(handle))
+
+
+@pytest.fixture
+def scene(cluster, client_name, name, tmp_path):
+    with Scene(cluster.address, client_name, name, tmp_path) as made:
+        yield made

@@ -1,0 +1,114 @@
+"""The first half of the join: answer events, check labels, and send both on by id."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import repeat
+from typing import Any
+
+import msgspec
+
+from consumers.kafka.client import Batch
+from consumers.step import Step
+from consumers.worker.dead_letters import Origin, RefusalWatch
+from consumers.worker.late_labels.records import Event, Events, Labels, LateLabel, id_of, packed
+from consumers.worker.processor import Declare, Messages, Processor
+from consumers.worker.result import Result
+from consumers.worker.settings import WorkerSettings
+from stream_nb.encoding.values import shown
+from stream_nb.labels import Label, label_key
+from stream_nb.limits import MAX_RECORD_BYTES
+from stream_nb.table import dig
+
+
+class Forwarder:
+    def __init__(self, settings: WorkerSettings, processor: Processor, partitions: int) -> None:
+        self._settings, self._processor, self._partitions = settings, processor, partitions
+        self._id = str(settings.step.id)
+        self._allowed = {label_key(label) for label in settings.step.classes}
+        self._refusals = RefusalWatch(settings)
+        never = replace(settings.step.decisions, min_records=sys.maxsize)
+        self._silent = replace(settings.step, decisions=never)
+
+    def events(self, polled: Batch, declare: Declare) -> Result:
+        """Nothing is learned here, not even an event's own label: one worker must both learn an
+        event and take it back.
+        """
+        processor = self._processor
+        messages = processor.read(polled)
+        table = processor.table_of(messages)
+        ids, labels = table.raw(self._id), table.raw(self._settings.step.label)
+        checked: list[tuple[str, Label | None]] = []
+        for row, (id_, label) in enumerate(zip(ids, labels, strict=True)):
+            try:
+                checked.append((id_of(id_), None if label is None else self._checked(label)))
+            except ValueError as error:
+                checked.append(("", None))
+                table.refused.setdefault(row, str(error))
+        # With the kinds fixed now, an event that cannot be learned is refused before it waits.
+        model = processor.step.model
+        any_label = [*self._settings.step.classes, *model.core.classes, "any"][0]
+        processor.agree_on_kinds(table, declare, [any_label] * table.size)
+
+        # Until the first wait ends, the model has seen only the rare classes, and is sure of them.
+        default = self._settings.default_label
+        is_one_sided = default is not None and model.core.labels.find(default) is None
+        step = Step(processor.step.model, self._silent) if is_one_sided else processor.step
+        result = processor.answer(messages, table, step, learns=False)
+        result.forwarded += packed(
+            Events, self._events(messages, checked, result), self._partitions
+        )
+        return result
+
+    def _events(
+        self, messages: Messages, checked: list[tuple[str, Label | None]], result: Result
+    ) -> Iterator[Event]:
+        outcome, keeps_time = result.outcome, self._processor.step.model.options.ages_by_time
+        assert outcome is not None
+        columns = outcome.predicted.tolist() if result.answers else repeat(-1)
+        for row, column in zip(outcome.rows.tolist(), columns, strict=False):
+            id_, label = checked[row]
+            prediction = outcome.classes[column] if column >= 0 else None
+            time = messages.batch.timestamps[row] / 1000 if keeps_time else None
+            yield Event(id_, messages.values[row], prediction, label, time)
+
+    def labels(self, polled: Batch, result: Result) -> None:
+        batch, values, refused, counts = self._processor.read(polled)
+        accepted = []
+        for row, value in enumerate(values):
+            if row not in refused:
+                try:
+                    id_, label = self._parsed(value)
+                except ValueError as error:
+                    refused[row] = str(error)
+                else:
+                    sent, key = batch.values[row] or b"", batch.keys[row]
+                    accepted.append(LateLabel(id_, sent, label, key, Origin.of(batch, row)))
+        result.dead_letters += self._refusals.letters(batch, refused)
+        result.forwarded += packed(Labels, accepted, self._partitions)
+        result.counts["tombstone"] += counts["tombstone"]
+
+    def _parsed(self, value: bytes) -> tuple[str, Label]:
+        """A label may or may not share the events' envelope and their names for the two fields."""
+        step = self._settings.step
+        if len(value) > MAX_RECORD_BYTES:
+            raise ValueError("the record is over the limit of 16 MiB")
+        try:
+            record = msgspec.json.decode(value)
+        except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
+            raise ValueError(f"not valid JSON: {error}") from None
+        if step.root is not None and isinstance(inner := dig(record, step.root), dict):
+            record = inner
+        id_, label = dig(record, self._id), dig(record, step.label)
+        label = self._checked(dig(record, "label") if label is None else label)
+        if label is None:
+            raise ValueError(f"expected a JSON object with the field {shown(step.label)}")
+        return id_of(dig(record, "id") if id_ is None else id_), label
+
+    def _checked(self, label: Any) -> Label | None:
+        if (key := label_key(label)) is None:
+            return None
+        if self._allowed and key not in self._allowed:
+            allowed = ", ".join(self._settings.step.classes[:10])
+            raise ValueError(f"label {shown(label)} is not one of --classes ({allowed})")
+        return label  # type: ignore[no-any-return]

@@ -1,0 +1,92 @@
+"""Teaching the model what a window has found out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from consumers.worker.dead_letters import DeadLetter, Origin
+from consumers.worker.late_labels.records import LateLabel
+from consumers.worker.late_labels.window import Changes, HeldEvent
+from consumers.worker.processor import Processor
+from consumers.worker.result import Result
+from consumers.worker.settings import WorkerSettings
+from consumers.worker.startup import ModelTopics
+from stream_nb.arrays import Floats
+from stream_nb.errors import InputError
+from stream_nb.labels import Label
+from stream_nb.table import Table
+
+_ROWS_AT_A_TIME = 4096
+
+Lessons = Sequence[tuple[HeldEvent, Label]]
+Corrections = Sequence[tuple[HeldEvent, Label, LateLabel]]
+
+
+class Learner:
+    def __init__(self, settings: WorkerSettings, processor: Processor, topics: ModelTopics) -> None:
+        self._settings, self._processor, self._topics = settings, processor, topics
+        self.takes_corrections = topics.replica.live.options.half_life is None
+
+    def apply(self, changes: Changes, partition: int, result: Result) -> None:
+        lessons, default = changes.labelled, self._settings.default_label
+        result.counts.update(changes.counts, joined=len(lessons))
+        if default is not None:
+            lessons = lessons + [(event, default) for event in changes.unlabelled]
+            result.counts["defaulted"] += len(changes.unlabelled)
+        result.counts["learned"] += self._learn(lessons, partition, result)
+        result.scored += [(y, e.prediction) for e, y in lessons if e.prediction is not None]
+        result.classes = self._topics.replica.live.core.classes
+        if corrections := changes.corrected:
+            if self.takes_corrections:
+                # Learning comes first, so that a chain of corrections never overdraws a class.
+                self._learn([(e, late.label) for e, _, late in corrections], partition, result)
+                self._take_back(corrections, result)
+            else:
+                reason = "a correction cannot be made under a half-life; the first label stands"
+                result.dead_letters += [_refusal(late, reason) for *_, late in corrections]
+
+    def _learn(self, lessons: Lessons, partition: int, result: Result) -> int:
+        learned = 0
+        for start in range(0, len(lessons), _ROWS_AT_A_TIME):
+            events, labels = map(list, zip(*lessons[start : start + _ROWS_AT_A_TIME], strict=True))
+            table, step = self._table(events), self._processor.step
+            if step.new_kinds(table, labels=labels):
+                self._topics.own.catch_up()  # Whoever forwarded them has declared them.
+            refused = step.run(table, True, False, _times(events), labels).refused
+            learned += len(events) - len(refused)
+            for row, reason in refused.items():
+                event = events[row]
+                origin = Origin(self._settings.join_topic, partition, event.offset, event.stamp)
+                reason = f"answered, but cannot be learned: {reason}"
+                result.dead_letters.append(DeadLetter(event.value, None, (), origin, reason))
+        return learned
+
+    def _take_back(self, corrections: Corrections, result: Result) -> None:
+        replica, core = self._topics.replica, self._topics.replica.live.core
+        # A label that would have been one class too many was never learned.
+        known = [each for each in corrections if core.labels.find(each[1]) is not None]
+        table, labels = self._table([event for event, *_ in known]), [old for _, old, _ in known]
+        # Not through the step: the old label may no longer be one of --classes.
+        batch = core.prepare(table, labels, reserved=self._settings.step.reserved)
+        try:
+            if (batch.labels >= 0).any():
+                replica.unlearn(core.apart(batch))
+            result.counts["corrected"] += len(corrections)
+        except InputError as error:
+            if len(corrections) == 1:
+                reason = f"learned, but the old label stays learned too: {error}"
+                result.dead_letters.append(_refusal(corrections[0][2], reason))
+            else:
+                self._take_back(corrections[: len(corrections) // 2], result)
+                self._take_back(corrections[len(corrections) // 2 :], result)
+
+    def _table(self, events: list[HeldEvent]) -> Table:
+        return self._processor.decoder.decode([event.value for event in events])
+
+
+def _times(events: list[HeldEvent]) -> Floats | None:
+    return None if events[0].time is None else np.array([event.time for event in events])
+
+
+def _refusal(late: LateLabel, reason: str) -> DeadLetter:
+    return DeadLetter(late.value, late.key, (), late.origin, reason)
