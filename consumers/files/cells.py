@@ -15,6 +15,7 @@ from consumers.files.columns import (
     FLAGS,
     WHOLE,
     Holds,
+    counts_rows,
     is_id_or_time,
     is_nearly_numbers,
     judged,
@@ -56,14 +57,14 @@ class CellReader:
         self._missing_numbers = [
             value for cell in settings.missing if (value := to_number(cell, ".")) is not None
         ]
-        # A column with no name is a saved row index, or comes of a separator that ends each row.
+        # A first column with no name is a saved row index.
         self._names = [name for name in columns if name]
         kinds = {name: expected.kind_of(name) for name in self._names if name != self._label}
         self._holds = {name: BY_KIND[kind] for name, kind in kinds.items() if kind in BY_KIND}
         self._holds |= dict.fromkeys(expected.verbatim, Holds.IDS)
         self._ignored = {name for name, kind in kinds.items() if kind == "ignored"}
         self._mark = settings.decimal
-        self._study(dict(zip(columns, sample, strict=True)))
+        self._study(list(zip(columns, sample, strict=True)))
         self.is_number = np.array([self._holds.get(name) is Holds.NUMBERS for name in columns])
         self._number_names = tuple(n for n, own in zip(columns, self.is_number, strict=True) if own)
         self._text_names = [n for n, own in zip(columns, self.is_number, strict=True) if not own]
@@ -79,30 +80,33 @@ class CellReader:
         """The decimal mark to read 1.234 by. Files that mark thousands so use semicolons."""
         return self._mark or (None if self._separator == ";" else ".")
 
-    def _study(self, sample: dict[str, Counter[str]]) -> None:
+    def _study(self, sample: list[tuple[str, Counter[str]]]) -> None:
         filled = {
             name: Counter({cell: n for cell, n in cells.items() if cell not in self._missing})
-            for name, cells in sample.items()
+            for name, cells in sample
             if name and not cells.keys() <= self._missing
         }
         for name, cells in filled.items():
             if name not in self._holds:
                 self._holds[name] = judged(cells, self._mark or ".,", name == self._label)
-                if (
-                    self._holds[name] is Holds.TEXT
-                    and name not in self._ignored
-                    and is_nearly_numbers(cells)
-                ):
-                    log.warning(
-                        "%s: column %s is read as text, since not all its values are plain"
-                        " numbers; --numeric or --text settles it",
-                        *(self._file, shown(name)),
-                    )
+                if name not in self._ignored and (doubt := self._doubt(name, cells)):
+                    log.warning("%s: column %s %s", self._file, shown(name), doubt)
+        for position, (name, cells) in enumerate(sample):
+            if position and not name and not cells.keys() <= self._missing:
+                log.warning("%s: column %d has no name, and is left out", self._file, position + 1)
         numeric = [cells for name, cells in filled.items() if self._holds[name] is Holds.NUMBERS]
         self._mark = self._mark or decimal_mark(
             cell for cells in numeric for cell in list(cells)[:_CELLS_FOR_THE_MARK]
         )
         self._firsts = {name: next(iter(cells)) for name, cells in filled.items()}
+
+    def _doubt(self, name: str, cells: Counter[str]) -> str | None:
+        holds = self._holds[name]
+        if holds is Holds.TEXT and is_nearly_numbers(cells):
+            return "is read as text, since not all of it is numbers; --numeric or --text settles it"
+        if holds is Holds.NUMBERS and counts_rows(cells) and not is_id_or_time(name, 0):
+            return "only counts the rows; if it is an id, give it to --ignore"
+        return None
 
     def read(self, rows: Rows) -> CellChunk:
         places = rows.lines[:, 0]

@@ -62,6 +62,14 @@ def is_nearly_numbers(cells: Counter[str]) -> bool:
     return 2 * sum(cells[cell] for cell in plain if not _CODE.fullmatch(cell)) > cells.total()
 
 
+def counts_rows(cells: Counter[str]) -> bool:
+    """Whether a column's cells go 1, 2, 3 and so on, from any start."""
+    first = next(iter(cells))
+    if not (first.isdecimal() and len(first) < 16 and len(cells) == cells.total() >= _MEASURED):
+        return False
+    return all(cell == str(number) for number, cell in enumerate(cells, int(first)))
+
+
 def is_id_or_time(name: str, value: float) -> bool:
     """Whether a model would leave out a field that starts with this number."""
     found = Schema(Options()).infer(from_records([{name: value}]), np.ones(1, np.bool_), (), {})

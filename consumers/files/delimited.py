@@ -29,6 +29,8 @@ def read_delimited(
     start = _start(source, blocks, settings)
     header = find_header(source.name, start, settings, expected)
     names = column_names(source.name, header.cells, expected.names)
+    while not names[-1]:  # Separators that end the header, and perhaps not every row.
+        names.pop()
     dialect, line = header.dialect, start.count(b"\n", 0, header.end) + 1
     blocks, studied = chain([start[header.end :]], blocks), []
 

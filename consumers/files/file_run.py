@@ -1,11 +1,14 @@
 """Files fed through the step that the worker uses, with every bad row accounted for."""
 
+import fnmatch
 import logging
+from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
 from consumers.files.chunks import Chunk, JsonChunk
+from consumers.files.columns import is_nearly_numbers
 from consumers.files.progress import progress_bar
 from consumers.files.reader import read_ahead, read_chunks
 from consumers.files.settings import Expected, ReadSettings
@@ -17,9 +20,12 @@ from stream_nb.encoding.values import shown
 from stream_nb.errors import InputError, OptionError
 from stream_nb.model import Model
 from stream_nb.options import KINDS
-from stream_nb.table import Table
+from stream_nb.schema import Schema
+from stream_nb.table import Table, from_records
 
 log = logging.getLogger(__name__)
+
+_VALUES_JUDGED = 100
 
 
 class FileRun:
@@ -58,10 +64,15 @@ class FileRun:
                 yield opened
 
     def _expected(self) -> Expected:
-        options, settings = self.model.options, self.settings
-        declared = [name for kind in (*KINDS, "ignore") for name in getattr(options, kind)]
-        fields = [*self.model.kinds, *declared, *settings.copy, *filter(None, [options.time])]
+        settings = self.settings
+        fields = [*self.model.kinds, *self._declared(), *settings.copy]
         return Expected(settings.label, settings.reserved[1:], fields, self.model.kind_of)
+
+    def _declared(self) -> list[str]:
+        """The names and patterns that the model's options give."""
+        options = self.model.options
+        names = [name for kind in (*KINDS, "ignore") for name in getattr(options, kind)]
+        return [*names, options.time] if options.time else names
 
     def _check_columns(self, source: Source, columns: list[str], labelled: bool) -> None:
         settings = self.settings
@@ -78,26 +89,50 @@ class FileRun:
                     f"{source.name} has no column {shown(name)}; with {option}, choose one of"
                     f" {', '.join(listed)}; or, if that is not the header, give --header-line"
                 )
-        tops = {*columns}
+        self._notice_absent(source, columns)
+
+    def _notice_absent(self, source: Source, columns: list[str]) -> None:
+        """Name the fields that the model has learned, or that an option names, and a file lacks."""
         used = [name for name, kind in self.model.kinds.items() if kind != "ignored"]
-        absent = [name for name in used if tops.isdisjoint({name, name.partition(".")[0]})]
-        if 0 < len(absent) < len(used):
+        present = {*columns}
+        absent = [
+            name
+            for name in used or self._declared()
+            if present.isdisjoint({name, name.partition(".")[0]})
+            and (used or not fnmatch.filter(columns, name))
+        ]
+        if absent:
             more = f" and {len(absent) - 5:,} more" if len(absent) > 5 else ""
-            listing = ", ".join(map(shown, absent[:5])) + more
-            log.warning("%s lacks the model's %s, which will count as empty", source.name, listing)
+            listed = ", ".join(map(shown, absent[:5])) + more
+            log.warning("%s lacks %s, which the model expects", source.name, listed)
 
     def table(self, chunk: Chunk) -> Table:
+        if not len(chunk):
+            return from_records([])
         if isinstance(chunk, JsonChunk):
             return self._decoder.decode(chunk.lines)
         return chunk.table(self.settings.reserved)
 
     def process(self, chunk: Chunk, learn: bool, answer: bool) -> Outcome:
-        table = self.table(chunk)
+        table, known = self.table(chunk), self.model.core.schema
         outcome = self.step.run(table, learn=learn, answer=answer)
         self.refuse(chunk.refused | refusals_by_place(chunk, outcome))
         if learn:
             self.check_spellings(self.model.core.labels.values, chunk, table)
+            if isinstance(chunk, JsonChunk):
+                self._notice_quoted_numbers(table, known)
         return outcome
+
+    def _notice_quoted_numbers(self, table: Table, known: Schema) -> None:
+        for name, field in self.model.core.schema.fields.items():
+            if field.kind == "text" and name not in known.fields and not known.declared(name):
+                values = table.raw(name)[:_VALUES_JUDGED]
+                if is_nearly_numbers(Counter(v for v in values if isinstance(v, str))):
+                    log.warning(
+                        "field %s is read as text, since its numbers are in quotes;"
+                        " --numeric or --text settles it",
+                        shown(name),
+                    )
 
     def check_spellings(self, labels: Sequence[Any], chunk: Chunk, table: Table) -> None:
         """Stop if one of `labels`, which `table` brought, may be another's second spelling."""
@@ -105,7 +140,8 @@ class FileRun:
             given = table.raw(self.settings.label)
             place = chunk.places[given.index(clash[0]) if clash[0] in given else 0]
             raise InputError(
-                f"{self._place} {place}: label {shown(clash[0])} is nearly {shown(clash[1])};"
+                f"{self._place} {place}: label {shown(clash[0])} is nearly the earlier"
+                f" {shown(clash[1])};"
                 " correct it or, if they are two classes, list all the classes in --classes"
             )
 

@@ -15,7 +15,7 @@ from stream_nb.errors import InputError
 log = logging.getLogger(__name__)
 
 _SEPARATORS = "\t;|,"  # A tie goes to the first, since commas also turn up inside values.
-_ROWS_SEARCHED = 50
+_ROWS_SEARCHED, _MOST_BLANK_ROWS = 50, 1_000
 _EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?\n')
 
 
@@ -62,7 +62,9 @@ def find_header(name: str, start: bytes, settings: ReadSettings, expected: Expec
 
 def _first_rows(text: bytes, offset: int, dialect: Dialect) -> list[Header]:
     rows: list[Header] = []
-    while offset < len(text) and len(rows) < _ROWS_SEARCHED:
+    for _ in range(_MOST_BLANK_ROWS + _ROWS_SEARCHED):
+        if offset >= len(text) or len(rows) == _ROWS_SEARCHED:
+            break
         cells, end = row_at(text, offset, dialect)
         if any(cells):
             rows.append(Header(dialect, cells, text.count(b"\n", 0, offset) + 1, end))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 # 1,234 is a thousand and more in London, and little over one in Berlin.
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_IN_THE_RED = re.compile(r"^\((.+)\)$|^(.+)-$")  # As accountants write a negative number.
 _MONEY = re.compile(r"^([+-]?)[$€£¥₹] ?| ?[$€£¥₹]$")
 
 
@@ -20,6 +21,7 @@ _WRITTEN_WITH = {mark: _pattern(mark) for mark in ".,"}
 
 def _bare(cell: str) -> str:
     plain = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    plain = _IN_THE_RED.sub(r"-\1\2", plain)
     return _MONEY.sub(r"\1", plain).removesuffix("%").rstrip()
 
 
@@ -43,8 +45,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 def to_number(cell: str, mark: str) -> float | None:
     """A cell's value, or None if it is not a number with this decimal mark.
 
-    >>> [to_number(cell, ",") for cell in ("1.234,5 €", "12,5%", "1.5")]
-    [1234.5, 0.125, None]
+    >>> [to_number(cell, ",") for cell in ("1.234,5 €", "12,5%", "(7)", "1.5")]
+    [1234.5, 0.125, -7.0, None]
     """
     pattern = _WRITTEN_WITH[mark]
     if not (found := pattern.fullmatch(cell) or pattern.fullmatch(_bare(cell))):

@@ -45,6 +45,8 @@ def predict_file(run: FileRun, path: str, output: Path | None, layout: Layout) -
             seen += len(chunk) + len(chunk.refused)
             if not len(outcome.rows):
                 continue
+            if not written and all(value is None for value in outcome.ids):
+                raise InputError(f"no record has the field {shown(run.settings.id)}, named by --id")
             if layout.format == "jsonl":
                 file.write(_json_lines(outcome, run.settings, layout))
             else:

@@ -57,11 +57,13 @@ class Source:
 
     def _decoded_blocks(self, size: int, encoding: str | None) -> Iterator[bytes]:
         # Bytes that do not decode are kept until `encode`, whose error tells their exact place.
-        text = io.TextIOWrapper(self.stream, encoding or "utf-8-sig", "surrogateescape")
+        text = io.TextIOWrapper(self.stream, encoding or "utf-8", "surrogateescape")
         try:
-            while block := text.read(size):
+            block = text.read(size).removeprefix("\ufeff")
+            while block:
                 block += text.readline(MAX_RECORD_BYTES + 1)
                 yield (block if block.endswith("\n") else block + "\n").encode()
+                block = text.read(size)
         except UnicodeEncodeError as error:
             yield block[: block.rfind("\n", 0, error.start) + 1].encode()
             raise UndecodableError from None

@@ -106,12 +106,37 @@ def test_a_bad_row_stops_the_run_or_is_listed(cli, caplog):
         ("x,y\n1,a\n", 'no column "label"; with --label, choose one of "x", "y"'),
         ("x,label\n", "no usable record"),
         ("id,label\n1,a\n2,b\n", "no field to learn from"),
-        ("x,label\n1,ham\n2,spam\n3,Ham.\n", 'line 4: label "Ham." is nearly "ham"'),
+        ("x,label\n1,ham\n2,spam\n3,Ham.\n", 'line 4: label "Ham." is nearly the earlier "ham"'),
     ],
 )
 def test_a_file_that_would_teach_the_wrong_thing_is_refused(cli, content, message):
     Path("a.csv").write_text(content)
     assert message in cli("learn a.csv --save m.nb", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "notice"),
+    [
+        ("x,label\n1,a\n", 'lacks "leak"'),
+        ('{"x": "3.5", "label": "a"}\n', "its numbers are in quotes"),
+        ("x,,label\n1,2,a\n", "column 2 has no name"),
+        ("x,label\n1,a\n2,a\nabout 3,b\n", 'column "x" is read as text'),
+        ("NR,label\n" + "".join(f"{n},a\n" for n in range(30)), "only counts the rows"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_a_doubtful_reading_is_pointed_out(cli, caplog, content, notice):
+    cli("learn - --save m.nb --ignore leak", stdin=content)
+    assert notice in caplog.text
+
+
+def test_a_chunk_with_no_good_row_is_passed_over(cli, small_chunks):
+    Path("a.csv").write_text("x,label\n1e999,a\n" + "short\n" * 20 + "1,a\n" * 60)
+    cli("learn a.csv --save m.nb --skip-bad-rows")
+    assert load("m.nb").records == 60
+    Path("a.csv").write_text("x,label\n" + "1,a,b\n" * 120 + "1,a\n")
+    cli("learn a.csv --save m.nb --skip-bad-rows --header-line 1")
+    assert load("m.nb").records == 1
 
 
 def test_listed_classes_may_differ_only_in_case(cli):

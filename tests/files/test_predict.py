@@ -66,6 +66,6 @@ def test_a_failed_run_leaves_no_output_and_a_skipped_row_keeps_its_number(cli, m
 def test_absent_fields_are_named_and_a_foreign_file_is_refused(cli, model, caplog):
     Path("new.csv").write_text("AMOUNT,Items,country,gift\n50,1,nz,TRUE\n")
     cli("predict m.nb new.csv")
-    assert 'lacks the model\'s "note", which' in caplog.text
+    assert 'lacks "note", which' in caplog.text
     Path("new.csv").write_text("height,width\n1,2\n")
     assert "none of the model's fields" in cli("predict m.nb new.csv", code=1).stderr

@@ -37,6 +37,7 @@ RESAVED = {
     "tabs": "amount\tnote\tpaid\tlabel\n1.5\tbig, red\ttrue\ta\n\tsmall\tfalse\tb\n1200\t\ttrue\ta",
     "decimal commas": "amount;note;paid;label\n1,5;big, red;true;a\n;small;false;b\n1.200;;true;a",
     "thousands": CLEAN.replace("1200", '"1,200"'),
+    "header with a last separator": CLEAN.replace("label", "label,"),
     "money": CLEAN.replace("1200", '"$1,200.00"').replace("1.5", "150%"),
     "CR after the header": CLEAN.replace("a\n", "a\r").replace("b\n", "b\r\n"),
     "row index": ",amount,note,paid,label\n"
@@ -164,6 +165,10 @@ def test_stray_quotes_in_tab_separated_text_swallow_no_rows(read):
     with pytest.raises(InputError, match=r"lines 2 to 4 .*--no-quotes"):
         read(text)
     assert [len(read(text, quotes=quotes)[0]) for quotes in (False, True)] == [3, 1]
+
+
+def test_a_byte_order_mark_is_dropped_under_a_named_encoding(read):
+    assert read("\ufeff" + CLEAN, encoding="utf-8")[0] == RECORDS
 
 
 def test_a_label_has_one_spelling(read):
