@@ -1,4 +1,4 @@
-"""Avro, JSON Schema and Protobuf messages as JSON, by Confluent's own deserialisers.
+"""Avro, JSON Schema and Protobuf messages as JSON.
 
 From there they take the same way as any other message, with the same envelopes and limits.
 """
@@ -33,7 +33,8 @@ class Registry:
         values, refused = [], {}
         for row, value in enumerate(batch.values):
             # The header holds what would otherwise come before the payload.
-            prefix = dict(batch.headers(row)).get(_ID_HEADER) or b""
+            headers = batch.headers(row)
+            prefix = (headers and dict(headers).get(_ID_HEADER)) or b""
             value = prefix + (value or b"")
             if prefix or value.startswith(b"\0"):
                 try:

@@ -2,16 +2,18 @@
 
 import base64
 import io
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
-from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 from confluent_kafka.schema_registry.json_schema import JSONDeserializer
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from confluent_kafka.schema_registry.serde import SchemaId
+from fastavro import parse_schema, schemaless_reader
+from fastavro.schema import SchemaParseException, UnknownType
 from google.protobuf import descriptor_pool
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.json_format import MessageToDict
@@ -30,6 +32,7 @@ _NUMBERS = ("timeout", "max.retries", "retries.wait.ms", "retries.max.wait.ms", 
 _NO_SUBJECT = {"subject.name.strategy": lambda context, name: None}
 _DESCRIPTORS = "serialized"  # Protobuf schemas as descriptors: their text would need protoc.
 _ID_BYTES, _GUID_BYTES = 5, 17
+_UNUSABLE = (ValueError, TypeError, KeyError, DecodeError, SchemaParseException, UnknownType)
 
 
 class Schemas:
@@ -60,17 +63,31 @@ class Schemas:
         found.from_bytes(io.BytesIO(name))
         with self._asking():
             schema = None if name in self._unknown else self._fetch(found)
-            imports = dict(self._imports_of(schema)) if schema else {}
+            imports = self._imports_of(schema, {}) if schema else {}
         if schema is None:
             self._unknown.add(name)
             raise InputError(f"the registry has no schema {found.guid or found.id}")
+        try:
+            return self._reader_of(schema, imports, len(name))
+        except _UNUSABLE as error:
+            hint = f"; the registry must serve it with format={_DESCRIPTORS}"
+            raise RefusedError(
+                f"cannot use schema {found.guid or found.id}: {error}"
+                + (hint if schema.schema_type == "PROTOBUF" else "")
+            ) from None
+
+    def _reader_of(self, schema: Schema, imports: dict[str, Schema], prefix: int) -> Reader:
         if schema.schema_type == "PROTOBUF":
-            return _ProtobufReader(found, schema, imports)
+            return _ProtobufReader(schema, imports)
         if schema.schema_type == "JSON":
             # Validating would fetch whatever address a schema refers to.
             conf = {**_NO_SUBJECT, "validate": False}
             return JSONDeserializer(None, schema_registry_client=self._client, conf=conf)  # type: ignore[no-any-return]
-        return AvroDeserializer(self._client, conf=_NO_SUBJECT)  # type: ignore[no-any-return]
+        # Confluent's deserialiser ends in this same call, but walks the schema for every message.
+        named: dict[str, Any] = {}
+        for each in (*imports.values(), schema):
+            parsed = parse_schema(json.loads(each.schema_str or ""), named)
+        return lambda framed: schemaless_reader(io.BytesIO(framed[prefix:]), parsed, None)
 
     def _fetch(self, found: SchemaId) -> Schema | None:
         try:
@@ -84,16 +101,14 @@ class Schemas:
         self._client.get_schema_types()
         return None
 
-    def _imports_of(self, schema: Schema) -> Iterator[tuple[str, Schema]]:
-        """Fetching these also caches them, so the deserialisers never wait for the registry."""
-        waiting, seen = [schema], set()
-        while waiting:
-            for each in waiting.pop().references or ():
-                if each.name not in seen:
-                    seen.add(each.name)
-                    found = self._client.get_version(each.subject, each.version, True, _DESCRIPTORS)  # type: ignore[arg-type]
-                    waiting.append(found.schema)
-                    yield str(each.name), found.schema
+    def _imports_of(self, schema: Schema, found: dict[str, Schema]) -> dict[str, Schema]:
+        """Each after those that it needs. They are cached, so no deserialiser asks again."""
+        references: list[Any] = schema.references or []
+        for each in references:
+            if each.name not in found:
+                own = self._client.get_version(each.subject, each.version, True, _DESCRIPTORS)
+                self._imports_of(own.schema, found)[each.name] = own.schema
+        return found
 
     @contextmanager
     def _asking(self) -> Iterator[None]:
@@ -109,18 +124,12 @@ class Schemas:
 class _ProtobufReader:
     """Confluent's deserialiser needs a compiled class, so one is built from the schema."""
 
-    def __init__(self, found: SchemaId, schema: Schema, imports: dict[str, Schema]) -> None:
+    def __init__(self, schema: Schema, imports: dict[str, Schema]) -> None:
         self._imports = imports
         self._pool = descriptor_pool.DescriptorPool()
         self._deserialisers: dict[tuple[int, ...], Any] = {}
         self._added: set[str] = set()
-        try:
-            self._file = self._add("", schema)
-        except (ValueError, TypeError, KeyError, DecodeError) as error:
-            raise RefusedError(
-                f"cannot use Protobuf schema {found.guid or found.id} ({error}); "
-                f"the registry must serve it with format={_DESCRIPTORS}"
-            ) from None
+        self._file = self._add("", schema)
 
     def _add(self, name: str, schema: Schema | None) -> Any:
         if schema:

@@ -4,11 +4,13 @@ import json
 import math
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from decimal import Decimal
 from operator import itemgetter
 
 import pytest
 from confluent_kafka import schema_registry as sr
-from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
@@ -101,6 +103,29 @@ def test_protobuf_imports_are_followed(registry):
     record = {"size": 2**40, "label": "big", "place": {"post_code": "01234"}}
     messages = written(registry.url, "protobuf", [record | {"at": {"seconds": 60}}])
     assert read(registry.url, messages) == [record | {"at": "1970-01-01T00:01:00Z"}]
+
+
+def test_avro_imports_and_logical_types_are_read_as_confluent_reads_them(registry):
+    client = sr.SchemaRegistryClient({"url": registry.url})
+
+    def schema(name, fields, *imports):
+        listed = [{"name": field, "type": kind} for field, kind in fields.items()]
+        text = json.dumps({"type": "record", "name": name, "fields": listed})
+        return sr.Schema(text, "AVRO", [sr.SchemaReference(each, each, 1) for each in imports])
+
+    money = {"type": "bytes", "logicalType": "decimal", "precision": 6, "scale": 2}
+    moment = {"type": "long", "logicalType": "timestamp-millis"}
+    client.register_schema("Money", schema("Money", {"amount": money}))
+    client.register_schema("Line", schema("Line", {"price": "Money"}, "Money"))
+    fields = {"line": ["null", "Line"], "total": "Money", "at": moment}
+    conf = {"subject.name.strategy": sr.topic_subject_name_strategy}
+    write = AvroSerializer(client, schema("Order", fields, "Line", "Money"), conf=conf)
+    price, at = {"amount": Decimal("12.50")}, datetime(2026, 5, 1, tzinfo=UTC)
+    context = SerializationContext("orders", MessageField.VALUE)
+    message = write({"line": {"price": price}, "total": price, "at": at}, context)
+    (found,) = read(registry.url, [(message, [])])
+    assert found | {"at": at} == AvroDeserializer(client, conf=conf)(message, context)
+    assert (found["total"]["amount"], found["at"]) == (12.5, "2026-05-01T00:00:00Z")
 
 
 def test_an_infinity_does_not_pass_for_a_gap(registry):
