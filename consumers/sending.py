@@ -13,6 +13,8 @@ from stream_nb.errors import InputError, StreamNBError
 from stream_nb.table import dig
 
 _TICKS_A_SECOND = 100
+_MOST_UNCONFIRMED = 8 << 20  # Bytes. Each wait for the brokers leaves this process idle.
+_FEW = 100  # A slow feed should not take hours to notice that nothing arrives.
 
 
 def send(
@@ -25,21 +27,29 @@ def send(
     """Create the topic if it is missing, and return how many messages the brokers confirmed."""
     with closing(reach(client, topic)) as admin:
         ensure(admin, topic, partitions)
-    confirmed = 0
+    sent = confirmed = unconfirmed_bytes = 0
     with closing(client.producer([topic])) as producer:
         try:
-            for messages in chunks:
-                keys = (_key_of(each, key) for each in messages) if key else repeat(None)
-                producer.send_all(topic, messages, keys)
+            try:
+                for messages in chunks:
+                    keys = (_key_of(each, key) for each in messages) if key else repeat(None)
+                    producer.send_all(topic, messages, keys)
+                    sent += len(messages)
+                    unconfirmed_bytes += sum(map(len, messages))
+                    if unconfirmed_bytes > _MOST_UNCONFIRMED or len(messages) < _FEW:
+                        producer.flush()
+                        confirmed, unconfirmed_bytes = sent, 0
+            except InputError:
                 producer.flush()
-                confirmed += len(messages)
+                raise
+            producer.flush()
         except InputError as error:
-            raise InputError(f"{error}; the {confirmed:,} records before it were sent") from None
+            raise InputError(f"{error}; the {sent:,} records before it were sent") from None
         except StreamNBError as error:
             raise StreamNBError(
                 f"{error}; the first {confirmed:,} records were sent, and maybe some of the rest"
             ) from None
-    return confirmed
+    return sent
 
 
 def paced(chunks: Iterable[list[bytes]], rate: float) -> Iterator[list[bytes]]:

@@ -33,7 +33,7 @@ _WIDTHS = (10, 100)
 
 def _avro(topics: Topics, repeats: int) -> Iterator[Row]:
     for width in _WIDTHS:
-        workload = numbers(width, 2, 3_000_000 // width)
+        workload = numbers(width, 2, 5_000_000 // width)
         fields = [{"name": name, "type": "double"} for name in workload.layout.numbers]
         fields.append({"name": "label", "type": "string"})
         schema = json.dumps({"type": "record", "name": "Reading", "fields": fields})

@@ -31,7 +31,7 @@ class Input:
 class Topics:
     def __init__(self, address: str) -> None:
         self.address = address
-        self._quiet = {"bootstrap.servers": address, "log_level": 3}
+        self._quiet = {"bootstrap.servers": address, "log_level": 0}
         self._client = connect(Properties(address))
         self._admin = self._client.admin()
         self._producer = Producer(self._quiet | PRODUCER | {"enable.idempotence": True})
