@@ -117,22 +117,37 @@ class Evaluation:
 
         `probabilities` has shape (records, classes). Unlabelled records are left out.
         """
-        truth = self._numbers(labels)
-        labelled = truth != UNLABELLED
-        truth, predicted = truth[labelled], self._numbers(predictions)[labelled]
+        return self._add(self._numbers(labels), self._numbers(predictions), probabilities, classes)
+
+    def add_positions(
+        self, labels: Ints, predictions: Ints, probabilities: Floats, classes: Sequence[Label]
+    ) -> Flags:
+        """As `add`, but quicker: each class is a position in `classes`, negative for none."""
+        numbers = np.append(self._numbers(classes), UNLABELLED)
+        truth, predicted = (numbers[np.maximum(each, -1)] for each in (labels, predictions))
+        return self._add(truth, predicted, probabilities, classes)
+
+    def _add(
+        self, truth: Ints, predicted: Ints, probabilities: Floats, classes: Sequence[Label]
+    ) -> Flags:
+        if not (labelled := truth != UNLABELLED).all():
+            truth, predicted, probabilities = (
+                a[labelled] for a in (truth, predicted, probabilities)
+            )
         is_right: Flags = truth == predicted
         if not len(truth):
             return is_right
         columns = self._numbers(classes)
         count = len(self._labels)
-        chances = np.zeros((len(truth), max(count, 2)))
-        chances[:, columns] = np.nan_to_num(probabilities[labelled])
+        # A class's values lie together, since numpy is slow to reduce many short rows.
+        chances = np.zeros((len(truth), max(count, 2)), order="F")
+        chances[:, columns] = probabilities
 
         self._confusion = enlarged(self._confusion, count, count + 1)
-        np.add.at(self._confusion, (truth, predicted + 1), 1)
-        rows = np.arange(len(truth))
-        self._loss -= np.log(np.maximum(chances[rows, truth], _LEAST_PROBABILITY)).sum()
-        self._add_calibration(chances, truth)
+        np.add.at(self._confusion.ravel(), truth * (count + 1) + predicted + 1, 1)
+        own = chances[np.arange(len(truth)), truth]
+        self._loss -= np.log(np.maximum(own, _LEAST_PROBABILITY)).sum()
+        self._add_calibration(chances, own)
         self._add_repeats(truth)
         self._add_periods(is_right)
         if count <= 2:
@@ -148,12 +163,11 @@ class Evaluation:
         self._labels.add(new)
         return numbers
 
-    def _add_calibration(self, chances: Floats, truth: Ints) -> None:
+    def _add_calibration(self, chances: Floats, own: Floats) -> None:
         """Bin by the likeliest class's probability (Guo and others, 2017), whatever was chosen."""
         confidence = chances.max(axis=1)
-        hits = chances[np.arange(len(truth)), truth] == confidence
         # Where classes tie for first place, each has an equal share of the guess.
-        shares = hits / (chances == confidence[:, None]).sum(axis=1)
+        shares = (own == confidence) / (chances == confidence[:, None]).sum(axis=1)
         bins = np.minimum(np.ceil(confidence * CALIBRATION_BINS), CALIBRATION_BINS).astype(np.int64)
         for total, weights in zip(self._calibration, (None, confidence, shares), strict=True):
             total += np.bincount(bins, weights, CALIBRATION_BINS + 1)[1:]  # Bin 0 has no answer.

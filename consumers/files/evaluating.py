@@ -12,7 +12,7 @@ from consumers.files.chunks import Chunk, joined
 from consumers.files.file_run import FileRun, refusals_by_place
 from consumers.files.source import STDIN, source_name
 from consumers.step import Outcome
-from stream_nb.arrays import Ints
+from stream_nb.arrays import Flags, Ints
 from stream_nb.encoding.values import shown
 from stream_nb.errors import OptionError
 from stream_nb.evaluation import Evaluation
@@ -79,7 +79,10 @@ class Evaluator:
     def _test_then_train(self, chunks: Iterator[Chunk]) -> None:
         for chunk in chunks:
             outcome = self._run.process(chunk, learn=True, answer=True)
-            self._score(outcome, _labels_at(outcome, outcome.labels))
+            is_right = self._evaluation.add_positions(
+                outcome.labels, outcome.predicted, outcome.probabilities, outcome.classes
+            )
+            self._note(is_right, len(outcome.rows))
 
     def _train(self, chunks: Iterator[Chunk]) -> None:
         for chunk in chunks:
@@ -167,7 +170,10 @@ class Evaluator:
         is_right = self._evaluation.add(
             labels, predictions, outcome.probabilities[rows], outcome.classes
         )
-        self.unlabelled += len(labels) - len(is_right)
+        self._note(is_right, len(labels))
+
+    def _note(self, is_right: Flags, records: int) -> None:
+        self.unlabelled += records - len(is_right)
         if self._drift:
             self._drift.observe(~is_right)
 

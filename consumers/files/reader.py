@@ -1,18 +1,14 @@
 """Any supported file as chunks of records, in constant memory."""
 
 import codecs
-import shutil
-import tempfile
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
-from consumers.files.chunks import Chunk, FrameChunk, JsonChunk
+from consumers.files.chunks import Chunk, JsonChunk
 from consumers.files.delimited import read_delimited
-from consumers.files.header import column_names
 from consumers.files.settings import Expected, ReadSettings
 from consumers.files.source import Source, UndecodableError, open_source
 from stream_nb.errors import InputError
@@ -22,7 +18,9 @@ from stream_nb.limits import MAX_RECORD_BYTES
 def read_chunks(source: Source, settings: ReadSettings, expected: Expected) -> Iterator[Chunk]:
     match settings.format or _format_of(source):
         case "parquet":
-            return _read_parquet(source, settings, expected)
+            from consumers.files.parquet import read_parquet  # No other format needs polars.
+
+            return read_parquet(source, settings, expected)
         case "jsonl":
             return _read_json_lines(source, settings)
         case _:
@@ -87,33 +85,3 @@ def _read_json_lines(source: Source, settings: ReadSettings) -> Iterator[JsonChu
             line += len(lines)
     except UndecodableError:
         raise source.undecodable(line, encoding) from None
-
-
-def _read_parquet(
-    source: Source, settings: ReadSettings, expected: Expected
-) -> Iterator[FrameChunk]:
-    import polars as pl  # No other format needs it.
-
-    source.unit = "row"
-    with ExitStack() as stack:
-        path = Path(source.name)
-        if not source.is_plain_file:  # Parquet is read from its end, so a stream is stored first.
-            path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "input.parquet"
-            with path.open("wb") as copy:
-                shutil.copyfileobj(source.stream, copy)
-        try:
-            scan = pl.scan_parquet(path.absolute(), glob=False, low_memory=True)
-            stored = scan.collect_schema().names()
-            names = column_names(source.name, [name.strip() for name in stored], expected.names)
-            rows = scan.select(pl.len()).collect().item()
-            row = 1
-            size = min(settings.chunk_bytes // (8 * len(names) or 1) + 1, settings.chunk_rows)
-            for frame in scan.collect_batches(chunk_size=size):
-                frame.columns = names
-                places = np.arange(row, row + len(frame))
-                row += len(frame)
-                source.share_read = (row - 1) / max(rows, 1)
-                yield FrameChunk(frame, places)
-        except pl.exceptions.PolarsError as error:
-            reason = str(error).partition("\n")[0]
-            raise InputError(f"{source.name}: this is not readable as Parquet ({reason})") from None

@@ -227,3 +227,10 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, notes, se
         csv.writer(file, delimiter=separator).writerows(rows)
     messages = [message for chunk in json_messages(str(path)) for message in chunk]
     assert [json.loads(message)["note"] for message in messages] == notes
+
+
+def test_parquet_is_read_whole_and_in_order_across_slices(read):
+    file = io.BytesIO()
+    pl.DataFrame({"x": range(3000)}).write_parquet(file, row_group_size=700)
+    records, places, _ = read(file.getvalue(), "a.parquet", chunk_rows=64)
+    assert [record["x"] + 1 for record in records] == places == list(range(1, 3001))
