@@ -1,15 +1,16 @@
 """Prometheus metrics, liveness and readiness over HTTP."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from prometheus_client import CollectorRegistry, Histogram, MetricsHandler, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from consumers.worker.status import Status
+from consumers.worker.status import LABEL_OUTCOMES, Status
 from stream_nb.errors import StreamNBError
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -24,42 +25,52 @@ class _StatusCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         status, quality = self._status, self._status.quality()
-        records = CounterMetricFamily("stream_nb_records", "Committed records", labels=["outcome"])
-        for outcome, count in status.records.items():
-            records.add_metric([outcome], count)
-        yield records
-        yield CounterMetricFamily("stream_nb_recoveries", "Failures outlasted", status.recoveries)
+        labels = {outcome: status.labels[outcome] for outcome in LABEL_OUTCOMES}
         alerts = len(status.drift.alerts) if status.drift else 0
-        yield CounterMetricFamily("stream_nb_drift_alerts", "Rises in the error rate", alerts)
-
-        for name, meaning, value in (
-            ("accuracy", "Of recent labelled answers", quality.accuracy),
-            ("model_bytes", "The committed model's size", status.model_bytes),
-            ("model_records", "Records that the group has learned", status.model_records),
-            ("model_version", "The place in the model topic", status.model_version),
-            ("checkpoint_timestamp_seconds", "When it was current", status.checkpoint_at or None),
-            ("ready", "1 while assigned and caught up", int(status.is_ready)),
-        ):
-            if value is not None:
-                yield GaugeMetricFamily(f"stream_nb_{name}", meaning, value)
-
         lag = {str(partition): behind for partition, behind in status.lag.items()}
-        missing, new = (
-            dict.fromkeys(sorted(names.copy())[:_MOST_FIELDS], 1)
-            for names in (status.fields.missing, status.fields.new)
-        )
-        for name, meaning, label, values in (
-            ("lag", "Input offsets not yet covered", "partition", lag),
-            ("precision", "Of recent labelled answers", "class", quality.precision),
-            ("recall", "Of recent labelled answers", "class", quality.recall),
-            ("predicted_share", "Of recent answers", "class", quality.predicted_share),
-            ("field_missing", "A usual field that has vanished", "field", missing),
-            ("field_new", "A field that appeared mid-stream", "field", new),
-        ):
-            gauge = GaugeMetricFamily(f"stream_nb_{name}", meaning, labels=[label])
-            for key, each in values.items():
-                gauge.add_metric([key.encode(errors="backslashreplace").decode()], each)
-            yield gauge
+        yield _counter("records", "Committed records", status.records, "outcome")
+        yield _counter("late_labels", "Late labels and waiting events", labels, "outcome")
+        yield _counter("recoveries", "Failures outlasted", status.recoveries)
+        yield _counter("drift_alerts", "Rises in the error rate", alerts)
+        yield _gauge("ready", "1 while assigned and caught up", status.is_ready)
+        yield _gauge("lag", "Input offsets not yet covered", lag, "partition")
+        yield _gauge("accuracy", "Of recent labelled answers", quality.accuracy)
+        yield _gauge("precision", "Of recent labelled answers", quality.precision, "class")
+        yield _gauge("recall", "Of recent labelled answers", quality.recall, "class")
+        yield _gauge("predicted_share", "Of recent answers", quality.predicted_share, "class")
+        yield _gauge("field_missing", "It has vanished", _flags(status.fields.missing), "field")
+        yield _gauge("field_new", "It appeared mid-stream", _flags(status.fields.new), "field")
+        yield _gauge("waiting_events", "Events that wait for a label", status.waiting_events)
+        yield _gauge("waiting_bytes", "The size of those events", status.waiting_bytes)
+        yield _gauge("model_bytes", "The committed model's size", status.model_bytes)
+        yield _gauge("model_records", "Records that the group has learned", status.model_records)
+        yield _gauge("model_version", "The place in the model topic", status.model_version)
+        saved_at = status.checkpoint_at or None
+        yield _gauge("checkpoint_timestamp_seconds", "When it was last current", saved_at)
+
+
+def _family(
+    kind: type[CounterMetricFamily | GaugeMetricFamily],
+    name: str,
+    meaning: str,
+    values: Mapping[str, float] | float | None,
+    label: str = "",
+) -> Metric:
+    """A series for each of `values`, told apart by `label`; or just one; or, with None, none."""
+    if not isinstance(values, Mapping):
+        return kind(f"stream_nb_{name}", meaning, values)
+    family = kind(f"stream_nb_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key.encode(errors="backslashreplace").decode()], value)
+    return family
+
+
+_counter = partial(_family, CounterMetricFamily)
+_gauge = partial(_family, GaugeMetricFamily)
+
+
+def _flags(fields: set[str]) -> dict[str, int]:
+    return dict.fromkeys(sorted(fields.copy())[:_MOST_FIELDS], 1)
 
 
 def _handler(status: Status) -> type[BaseHTTPRequestHandler]:
@@ -68,7 +79,10 @@ def _handler(status: Status) -> type[BaseHTTPRequestHandler]:
     ProcessCollector(registry=metrics)
     timings = {
         stage: Histogram(
-            f"stream_nb_{stage}_seconds", f"Time for each {stage}", buckets=_SECONDS, registry=metrics
+            f"stream_nb_{stage}_seconds",
+            f"Time for each {stage}",
+            buckets=_SECONDS,
+            registry=metrics,
         )
         for stage in ("batch", "commit")
     }
