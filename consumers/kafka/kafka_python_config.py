@@ -66,7 +66,10 @@ _ARGUMENTS: dict[str, tuple[str, Callable[[str], Any]]] = {
 }
 _OAUTH = "sasl.oauthbearer."
 _OAUTH_NEEDS = ("method", "client.id", "client.secret", "token.endpoint.url")
-_OAUTH_MAY_HAVE = ("scope", "extensions", "https.ca.location")
+_OAUTH_NAMES = {
+    "https.ca.location",
+    *(_OAUTH + name for name in (*_OAUTH_NEEDS, "scope", "extensions")),
+}
 
 
 def arguments(properties: Properties) -> dict[str, Any]:
@@ -74,7 +77,7 @@ def arguments(properties: Properties) -> dict[str, Any]:
     translated: dict[str, Any] = {}
     oauth = {}
     for name, value in properties.with_defaults().items():
-        if name.removeprefix(_OAUTH) in (*_OAUTH_NEEDS, *_OAUTH_MAY_HAVE):
+        if name in _OAUTH_NAMES:
             oauth[name.removeprefix(_OAUTH)] = value
             continue
         if name not in _ARGUMENTS:

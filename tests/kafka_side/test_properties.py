@@ -77,6 +77,11 @@ def test_secrets_are_hidden(name, value):
     assert "hunter2" not in repr(properties) + properties.redact(f"cannot use {value}")
 
 
+def test_the_oauth_client_id_is_not_kafkas():
+    given = {"sasl.oauthbearer.client.id": "app", "client.id": "mine"}
+    assert arguments(Properties(BROKER, given))["client_id"] == "mine"
+
+
 def test_kafka_python_cannot_log_its_secrets():
     given = {"sasl.password": "hunter2", "ssl.key.password": "hunter2"}
     translated = arguments(Properties(BROKER, given))
