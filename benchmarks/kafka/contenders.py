@@ -97,9 +97,11 @@ def rate(
             wait_for(lambda: topics.length(output), process)
             due = time.monotonic() + seconds
             wait_for(lambda: time.monotonic() > due or topics.length(output) > source.size, process)
+            stopped = time.time() * 1000
         check = checks.copies if contender.only_copies else checks.answers
         times, verdict = check(topics, source, output)
-    steady = np.sort(times)[len(times) // 5 :]
+    times = np.sort(times[times <= stopped])
+    steady = times[len(times) // 5 :]
     # A slope, since batches arrive in steps and a window could start anywhere on one.
     slope = float(np.polyfit(steady - steady[0], np.arange(len(steady)), 1)[0])
     print(f"  {contender.name}: {slope:,.2f} k/s, {verdict}", file=sys.stderr)

@@ -79,13 +79,13 @@ def _long_stream(topics: Topics, repeats: int) -> Iterator[Row]:
 
 
 def _two_workers(topics: Topics, repeats: int) -> Iterator[Row]:
-    """Full covariances make the worker the bottleneck, and leave the broker little to do."""
-    workload = numbers(100, 20, 300_000)
-    heavy = worker("--correlated", "x*", "--top", "1")
+    """Giving reasons makes the worker the bottleneck, and leaves the broker little to do."""
+    workload = numbers(10, 2, 1_000_000)
+    heavy = worker("--reasons", "3")
     with topics.filled(workload.messages(), workload.labels, workload.size) as source:
         runs = [[rate(topics, source, heavy, 5, n) for n in (2, 1)] for _ in range(repeats)]
     two, one = zip(*runs, strict=True)
-    name = "Two workers, 100 correlated numbers"
+    name = "Two workers, 10 numbers with `--reasons 3`"
     yield Row(_GROUP, name, "k records/s", two, "one worker", one, 1.6)
 
 
