@@ -77,8 +77,8 @@ class CellReader:
 
     @property
     def usual_mark(self) -> str | None:
-        """The decimal mark to read 1.234 by. Files that mark thousands so use semicolons."""
-        return self._mark or (None if self._separator == ";" else ".")
+        """The decimal mark to read 1.234 by. Where commas separate cells, it is a point."""
+        return self._mark or ("." if self._separator == "," else None)
 
     def _study(self, sample: list[tuple[str, Counter[str]]]) -> None:
         filled = {
