@@ -223,6 +223,9 @@ class LocalCluster:
         process.send_signal(how)
         process.wait()
 
+    def send_signal(self, node, number):
+        self._processes[node].send_signal(number)
+
     def restart(self, node=0, how=signal.SIGKILL):
         self.kill(node, how)
         self.start(node)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,8 @@ class KafkaChoice:
     properties: dict[str, str]
 
     def connect(self) -> Client:
+        # Its log is tracebacks and retries. What matters in it comes out in the adapter's errors.
+        logging.getLogger("kafka").propagate = False
         return connect(Properties(self.brokers, self.properties), self.client)
 
 
@@ -33,11 +36,11 @@ def _choice(
     brokers: str | None,
     client: str,
     pairs: tuple[str, ...],
-    file: Path | None,
+    property_file: Path | None,
     schema_registry: str | None = None,
 ) -> KafkaChoice:
     registry = {"schema.registry.url": schema_registry} if schema_registry else {}
-    return KafkaChoice(brokers, client, read_properties(file, pairs) | registry)
+    return KafkaChoice(brokers, client, read_properties(property_file, pairs) | registry)
 
 
 _CONNECTION: list[Callable[[Command], Command]] = [
@@ -54,7 +57,6 @@ _CONNECTION: list[Callable[[Command], Command]] = [
     click.option(
         "-F",
         "--property-file",
-        "file",
         metavar="FILE",
         type=click.Path(path_type=Path),
         help="A file of such properties: the place for secrets.",

@@ -89,7 +89,7 @@ def _address(_context: object, _option: object, value: str | None) -> tuple[str,
     "--default-label",
     metavar="CLASS",
     callback=_label,
-    help="Learned when the wait ends without one.",
+    help="For events that get none. Each event is then learned when its wait ends.",
 )
 @click.option(
     "--label-memory",

@@ -86,6 +86,8 @@ class _Connections(logging.Handler):
         if text.startswith(("FAIL", "REQTMOUT")):
             self.failures += 1
             self._last_failure = text.rpartition("]: ")[2]
+        elif text.startswith("OIDC"):
+            self._last_failure = text.rpartition("]: ")[2].partition("\n")[0]
         log.debug("%s", text)
 
     def open(self, kind: Any, **settings: Any) -> Any:

@@ -1,7 +1,10 @@
 """The adapter for kafka-python."""
 
 import logging
+import math
+import re
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -9,6 +12,7 @@ from itertools import chain
 from operator import attrgetter
 from queue import SimpleQueue
 from typing import Any
+from weakref import WeakSet
 
 import kafka
 from kafka import OffsetAndMetadata, TopicPartition, errors
@@ -40,6 +44,8 @@ from stream_nb.errors import OptionError, StreamNBError
 _DEADLINE_MS = int(DEADLINE * 1000)
 _READ = Accessors(*map(attrgetter, Accessors._fields))
 _TUNING = {"batch_size": 256 << 10, "linger_ms": 5, "bootstrap_timeout_ms": _DEADLINE_MS}
+_POLLS_FOR_A_SYNC = 4
+_REFUSED_LOGIN = re.compile("sasl|ssl", re.IGNORECASE)
 _REFUSALS = (
     errors.ClusterAuthorizationFailedError,
     errors.GroupAuthorizationFailedError,
@@ -67,6 +73,7 @@ class _Connections(logging.Handler):
         super().__init__(logging.WARNING)
         self.failures = 0
         self.last_failure = ""
+        self._refused_at = -math.inf
         logging.getLogger("kafka.net.connection").setLevel(logging.WARNING)
         logging.getLogger("kafka.net").addHandler(self)
 
@@ -74,11 +81,31 @@ class _Connections(logging.Handler):
         if record.name == "kafka.net.connection":
             self.failures += 1
         causes = [each for each in record.args or () if isinstance(each, Exception)]
-        if causes and not isinstance(causes[0], errors.KafkaTimeoutError):
-            self.last_failure = str(causes[0])
+        if not causes or isinstance(causes[0], errors.KafkaTimeoutError):
+            return
+        cause = str(causes[0])
+        if _REFUSED_LOGIN.search(f"{type(causes[0]).__name__} {cause}"):
+            self.last_failure, self._refused_at = cause, time.monotonic()
+        elif time.monotonic() - self._refused_at > DEADLINE:  # Vaguer failures follow a refusal.
+            self.last_failure = cause
 
 
-_connections = _Connections()
+class _Fences(logging.Handler):
+    """A fenced static member polls on silently. Only its I/O thread's log tells."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.ERROR)
+        self.threads: WeakSet[threading.Thread] = WeakSet()
+        logger = logging.getLogger("kafka.coordinator.heartbeat")
+        logger.setLevel(logging.ERROR)
+        logger.addHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if "fenced" in str(record.msg):
+            self.threads.add(threading.current_thread())
+
+
+_connections, _fences = _Connections(), _Fences()
 
 
 class _Handle:
@@ -118,18 +145,19 @@ class _Handle:
 class _Listener(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
     """Runs on the client's I/O thread, where it may not wait for the cluster."""
 
-    def __init__(self, owner: Consumer, consumer: Any) -> None:
+    def __init__(self, owner: "PythonConsumer", consumer: Any) -> None:
         self._owner = owner
         self._consumer = consumer
 
     def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
         partitions = sorted(assigned)
+        self._owner.io_thread = threading.current_thread()
         self._consumer.pause(*partitions)
         for partition in partitions:
             self._consumer.seek(partition, 0)  # Without a position, poll() would raise.
-        self._owner.assignment = Assignment(
-            tuple(Partition(*each) for each in partitions), self._consumer.group_metadata()
-        )
+        membership = self._consumer.group_metadata()
+        self._owner.generation = membership.generation_id
+        self._owner.assignment = Assignment(tuple(Partition(*p) for p in partitions), membership)
 
     def on_partitions_revoked(self, revoked: Iterable[Any]) -> None:
         self._owner.assignment = None
@@ -149,12 +177,15 @@ class PythonConsumer(_Handle, Consumer):
             partition_assignment_strategy=(RangePartitionAssignor,),
             **({} if member else {"group_instance_id": None}),
         )
-        self._subscribed = False
+        self.io_thread: threading.Thread | None = None
+        self._subscribed: list[str] = []
         self._reading: list[Any] = []
         self._sought: Assignment | None = None
+        self.generation = -1
+        self._polls_since_join = 0
 
     def subscribe(self, topics: Sequence[str]) -> None:
-        self._subscribed = True
+        self._subscribed = list(topics)
         self._client.subscribe(list(topics), listener=_Listener(self, self._client))
         with self._doing("subscribe"):
             # A leader that joins before it has their metadata assigns nothing.
@@ -175,16 +206,31 @@ class PythonConsumer(_Handle, Consumer):
             raise TransientError("the group rebalanced during a seek") from None
 
     def poll(self, limit: int, timeout: float) -> Batch:
+        if self.io_thread in _fences.threads:
+            raise NameTakenError
         before = self.assignment
-        if self._subscribed and before is None:
-            # A join that completes between two polls is begun again, so stay inside poll().
-            timeout = 1.0
         with self._doing("read"):
             fetched = self._client.poll(timeout * 1000, limit)
-            batch = Batch(list(chain.from_iterable(fetched.values())), _READ)
-            if self.assignment is before is self._sought:
+            if self._subscribed and self.assignment is None:
+                self._await_assignment()
+            elif self.assignment is before is self._sought:
+                batch = Batch(list(chain.from_iterable(fetched.values())), _READ)
                 batch.positions = self._positions(fetched)
-        return batch if self.assignment is before is self._sought else Batch([], _READ)
+                if self.assignment is before:
+                    return batch
+        return Batch([], _READ)
+
+    def _await_assignment(self) -> None:
+        """A join that completes between two polls is begun again, so stay inside poll(). If
+        added partitions caused it, it is not even begun again, and only leaving gets it going.
+        """
+        self._client.poll(1000)  # It loses no records: a new assignment is paused.
+        generation = self._client.group_metadata().generation_id
+        has_joined = self.assignment is None and generation > self.generation
+        self._polls_since_join = self._polls_since_join + 1 if has_joined else 0
+        if self._polls_since_join >= _POLLS_FOR_A_SYNC:
+            self._client.unsubscribe()
+            self.subscribe(self._subscribed)
 
     def _positions(self, fetched: Mapping[Any, list[Any]]) -> Offsets:
         positions = {Partition(*p): records[-1].offset + 1 for p, records in fetched.items()}

@@ -64,8 +64,9 @@ class Piece(msgspec.Struct, array_like=True):
     entry: str
     index: Count
     is_last: bool
-    #: For a snapshot, the offset before which the topic is no longer needed.
+    #: For a snapshot, the offset before which the topic is no longer needed, and its weight.
     replaces: Count
+    weight: Count
     data: bytes
 
 
@@ -73,12 +74,14 @@ def pieces_of(entry: Entry) -> Iterator[bytes]:
     """The entry as it is now, whenever the pieces are taken."""
     data = msgspec.msgpack.encode(entry)
     name, kind, size = secrets.token_hex(8), entry.kind, PIECE_BYTES
-    replaces = entry.ledger.read_from if isinstance(entry, Snapshot) else 0
+    replaced = (
+        (entry.ledger.read_from, entry.ledger.weight) if isinstance(entry, Snapshot) else (0, 0)
+    )
 
     def piece(index: int, start: int) -> bytes:
         end = start + size
         body = msgspec.msgpack.encode(
-            Piece(FORMAT, kind, name, index, end >= len(data), replaces, data[start:end])
+            Piece(FORMAT, kind, name, index, end >= len(data), *replaced, data[start:end])
         )
         return zlib.crc32(body).to_bytes(4, "little") + body
 

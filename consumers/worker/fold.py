@@ -4,15 +4,25 @@ import secrets
 
 import msgspec
 
-from consumers.worker.entries import Assembler, Declaration, Delta, Snapshot, read_piece
+from consumers.worker.entries import Assembler, Declaration, Delta, Gathered, Snapshot, read_piece
 from consumers.worker.ledger import NEW_GROUP, HistoryError, Ledger
 from stream_nb import model_file
-from stream_nb.errors import ModelFileError
+from stream_nb.errors import InputError, ModelFileError, OptionError
 from stream_nb.model import Model
 from stream_nb.replica import Replica
 
 # Folding even an empty delta takes about as long as loading this many bytes of a snapshot.
 _ENTRY_WEIGHT = 4096
+
+
+def starting_point(whole: Gathered, offset: int, origin: str) -> tuple[Ledger, Model | None]:
+    """What a base or a snapshot holds. Its last piece lies at `offset`."""
+    entry = whole.decode(origin)
+    assert isinstance(entry, Snapshot)
+    if whole.kind == "base":
+        entry.ledger.read_from = entry.ledger.position = offset + 1
+        entry.ledger.snapshot_size = whole.size
+    return entry.ledger, model_file.loads(entry.model, origin)[0] if entry.model else None
 
 
 class Fold:
@@ -38,10 +48,11 @@ class Fold:
         elif whole := self._assembler.add(piece, offset):
             if piece.kind == "snapshot":
                 self.replaced = max(self.replaced, min(piece.replaces, whole.first_offset))
-                ledger.backlog, ledger.snapshot_size = 0, whole.size
+                ledger.replaced_weight = max(ledger.replaced_weight, piece.weight)
+                ledger.snapshot_size = whole.size
             elif is_new and piece.kind != "base":
                 self._apply(whole.decode(origin), origin)
-                ledger.backlog += whole.size + _ENTRY_WEIGHT
+                ledger.weight += whole.size + _ENTRY_WEIGHT
         self.pass_to(offset + 1)
 
     def pass_to(self, offset: int) -> None:
@@ -54,7 +65,7 @@ class Fold:
                 self.replica.declare(entry.kinds)
             elif isinstance(entry, Delta):
                 self._apply_delta(entry, origin)
-        except ModelFileError as error:
+        except (ModelFileError, OptionError, InputError) as error:
             raise ModelFileError(f"{origin}: {error}; {NEW_GROUP}") from None
 
     def _apply_delta(self, delta: Delta, origin: str) -> None:

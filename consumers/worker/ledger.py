@@ -51,8 +51,9 @@ class Ledger(msgspec.Struct, kw_only=True):
     position: Count = 0
     #: Where the earliest entry began that had not ended by `position`.
     read_from: Count = 0
-    #: The weight of the entries since the last snapshot, and that snapshot's size, in bytes.
-    backlog: Count = 0
+    #: The weight of all entries, of those that a snapshot has replaced, and of that snapshot.
+    weight: Count = 0
+    replaced_weight: Count = 0
     snapshot_size: Count = 0
     #: With late labels, how many partitions ids are spread over. Adding more must move no id.
     join_partitions: Count = 0

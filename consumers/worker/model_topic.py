@@ -16,11 +16,10 @@ from consumers.kafka.client import (
 )
 from consumers.kafka.reading import POLL_LIMIT, STALL, batches_until
 from consumers.kafka.topics import TopicError, reach, require
-from consumers.worker.entries import Assembler, Snapshot, read_piece
-from consumers.worker.fold import Fold
+from consumers.worker.entries import Assembler, read_piece
+from consumers.worker.fold import Fold, starting_point
 from consumers.worker.ledger import NEW_GROUP, HistoryError, Ledger
 from consumers.worker.settings import model_topic_of
-from stream_nb import model_file
 from stream_nb.model import Model
 
 log = logging.getLogger(__name__)
@@ -78,13 +77,7 @@ class ModelTopic:
                 # After a trim, a base that is still here may be one that lost the race.
                 usable = piece.kind in ("base", "snapshot") and piece.replaces >= start
                 if usable and assembler.expects(piece) and (whole := assembler.add(piece, offset)):
-                    entry = whole.decode(origin)
-                    assert isinstance(entry, Snapshot)
-                    if piece.kind == "base":
-                        entry.ledger.read_from = entry.ledger.position = offset + 1
-                        entry.ledger.snapshot_size = whole.size
-                    model = model_file.loads(entry.model, origin)[0] if entry.model else None
-                    return entry.ledger, model
+                    return starting_point(whole, offset, origin)
         return None
 
     def follow(self) -> None:

@@ -52,7 +52,7 @@ class Processor:
         table, learns = self.table_of(messages), not self._settings.follow
         if learns:
             self.agree_on_kinds(table, declare)
-        return self.answer(messages, table, self.step, learns)
+        return self.answer(messages, table, learns)
 
     def read(self, polled: Batch) -> Messages:
         batch = polled
@@ -98,8 +98,8 @@ class Processor:
         while kinds := self.step.new_kinds(table, labels=labels):
             declare(kinds)
 
-    def answer(self, messages: Messages, table: Table, step: Step, learns: bool) -> Result:
-        batch, settings = messages.batch, self._settings
+    def answer(self, messages: Messages, table: Table, learns: bool) -> Result:
+        batch, settings, step = messages.batch, self._settings, self.step
         times = np.array(batch.timestamps) / 1000 if step.model.options.ages_by_time else None
         outcome = step.run(table, learns, bool(settings.output), times)
         letters = self._refusals.letters(batch, outcome.refused)

@@ -150,10 +150,10 @@ class WorkerSettings:
     @property
     def terms(self) -> dict[str, str]:
         """What all of a group's workers must agree on, for ever."""
-        role = {"--follow": self.follow} if self.follow else {"--label": self.step.label}
-        late = (
-            {"--label-topic": self.label_topic, "--id": str(self.step.id)}
-            if self.label_topic
-            else {}
-        )
-        return {"--input": self.input, **role, **late}
+        terms = {"--input": self.input}
+        terms |= {"--follow": self.follow} if self.follow else {"--label": self.step.label}
+        if self.label_topic:
+            terms |= {"--label-topic": self.label_topic, "--id": str(self.step.id)}
+        if self.default_label is not None:
+            terms["--default-label"] = str(label_key(self.default_label))
+        return terms

@@ -35,7 +35,8 @@ class Snapshots:
         fold = self._topic.fold
         # Snapshots then add at most half to what is written, and start-up reads a few models.
         worthwhile = max(self._settings.snapshot_after, 2 * fold.ledger.snapshot_size)
-        if self._unwritten is None and fold.ledger.backlog >= worthwhile:
+        backlog = fold.ledger.weight - fold.ledger.replaced_weight
+        if self._unwritten is None and backlog >= worthwhile:
             self._unwritten = instalments(fold.snapshot())
         if self._unwritten is not None:
             if pieces := next(self._unwritten, None):
@@ -55,6 +56,7 @@ class Snapshots:
 
     def finish(self) -> None:
         """At a clean exit, so that short runs keep the topic bounded too."""
+        self.advance()
         while self._unwritten is not None:
             self.advance()
         if self._topic.fold.replaced > self._trimmed:

@@ -1,15 +1,12 @@
 """The first half of the join: answer events, check labels, and send both on by id."""
 
-import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import repeat
 from typing import Any
 
 import msgspec
 
 from consumers.kafka.client import Batch
-from consumers.step import Step
 from consumers.worker.dead_letters import Origin, RefusalWatch
 from consumers.worker.late_labels.records import Event, Events, Labels, LateLabel, id_of, packed
 from consumers.worker.processor import Declare, Messages, Processor
@@ -27,8 +24,6 @@ class Forwarder:
         self._id = str(settings.step.id)
         self._allowed = {label_key(label) for label in settings.step.classes}
         self._refusals = RefusalWatch(settings)
-        never = replace(settings.step.decisions, min_records=sys.maxsize)
-        self._silent = replace(settings.step, decisions=never)
 
     def events(self, polled: Batch, declare: Declare) -> Result:
         """Nothing is learned here, not even an event's own label: one worker must both learn an
@@ -49,12 +44,7 @@ class Forwarder:
         model = processor.step.model
         any_label = [*self._settings.step.classes, *model.core.classes, "any"][0]
         processor.agree_on_kinds(table, declare, [any_label] * table.size)
-
-        # Until the first wait ends, the model has seen only the rare classes, and is sure of them.
-        default = self._settings.default_label
-        is_one_sided = default is not None and model.core.labels.find(default) is None
-        step = Step(processor.step.model, self._silent) if is_one_sided else processor.step
-        result = processor.answer(messages, table, step, learns=False)
+        result = processor.answer(messages, table, learns=False)
         result.forwarded += packed(
             Events, self._events(messages, checked, result), self._partitions
         )

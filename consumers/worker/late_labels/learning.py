@@ -25,25 +25,34 @@ Corrections = Sequence[tuple[HeldEvent, Label, LateLabel]]
 class Learner:
     def __init__(self, settings: WorkerSettings, processor: Processor, topics: ModelTopics) -> None:
         self._settings, self._processor, self._topics = settings, processor, topics
-        self.takes_corrections = topics.replica.live.options.half_life is None
+        self.takes_corrections = (
+            settings.default_label is not None or topics.replica.live.options.half_life is None
+        )
 
     def apply(self, changes: Changes, partition: int, result: Result) -> None:
-        lessons, default = changes.labelled, self._settings.default_label
+        default, lessons, corrections = (
+            self._settings.default_label,
+            changes.labelled,
+            changes.corrected,
+        )
         result.counts.update(changes.counts, joined=len(lessons))
         if default is not None:
-            lessons = lessons + [(event, default) for event in changes.unlabelled]
-            result.counts["defaulted"] += len(changes.unlabelled)
+            # Learned as they came, the labelled classes would always be a whole wait ahead of the
+            # default, which skews the prior and the calibration. So every event waits to the end.
+            lessons = [(e, default if e.label is None else e.label) for e in changes.ended]
+            defaulted = sum(event.label is None for event in changes.ended)
+            result.counts.update(defaulted=defaulted, corrected=len(corrections))
+            corrections = []
         result.counts["learned"] += self._learn(lessons, partition, result)
         result.scored += [(y, e.prediction) for e, y in lessons if e.prediction is not None]
         result.classes = self._topics.replica.live.core.classes
-        if corrections := changes.corrected:
-            if self.takes_corrections:
-                # Learning comes first, so that a chain of corrections never overdraws a class.
-                self._learn([(e, late.label) for e, _, late in corrections], partition, result)
-                self._take_back(corrections, result)
-            else:
-                reason = "a correction cannot be made under a half-life; the first label stands"
-                result.dead_letters += [_refusal(late, reason) for *_, late in corrections]
+        if corrections and self.takes_corrections:
+            # Learning comes first, so that a chain of corrections never overdraws a class.
+            self._learn([(e, late.label) for e, _, late in corrections], partition, result)
+            self._take_back(corrections, result)
+        elif corrections:
+            reason = "a correction cannot be made under a half-life; the first label stands"
+            result.dead_letters += [_refusal(late, reason) for *_, late in corrections]
 
     def _learn(self, lessons: Lessons, partition: int, result: Result) -> int:
         learned = 0

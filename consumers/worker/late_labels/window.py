@@ -49,8 +49,8 @@ class Changes:
     labelled: list[tuple[HeldEvent, Label]] = field(default_factory=list)
     #: Events with the label that they had, and the one that contradicts it.
     corrected: list[tuple[HeldEvent, Label, LateLabel]] = field(default_factory=list)
-    #: Events whose wait ended with no label.
-    unlabelled: list[HeldEvent] = field(default_factory=list)
+    #: Events whose wait has ended, oldest first.
+    ended: list[HeldEvent] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
 
 
@@ -120,7 +120,7 @@ class Window:
                 held.label, held.needs, early.is_matched = early.label, early.offset, True
             if held.label is not None:
                 changes.labelled.append((held, held.label))
-            if (old := self.events.put(event.id, held)) is not None and old.label is None:
+            if self.events.put(event.id, held) is not None:
                 changes.counts["replaced"] += 1
 
     def add_labels(
@@ -152,8 +152,8 @@ class Window:
         if not events_before and not labels_before:
             return None
         for event in self.events.drop(events_before):
+            changes.ended.append(event)
             if event.label is None:
-                changes.unlabelled.append(event)
                 changes.counts["expired" if event.stamp <= deadline else "evicted"] += 1
         labels = self.labels.drop(labels_before)
         changes.counts["unmatched"] += sum(not label.is_matched for label in labels)

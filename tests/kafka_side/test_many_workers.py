@@ -1,0 +1,90 @@
+"""Any number of workers make the model that one would."""
+
+import pytest
+
+from consumers.kafka.client import NameTakenError
+from consumers.kafka.topics import TopicError
+from stream_nb import NaiveBayes, load
+from tests.kafka_side.audit import assert_each_answered_once
+from tests.kafka_side.traffic import fitted
+from tests.kafka_side.waiting import eventually
+from tests.statistics import assert_same_statistics
+
+pytestmark = pytest.mark.kafka
+
+
+def test_workers_that_start_together_seed_the_model_once(scene):
+    seed, history = scene.folder / "seed.nb", [scene.traffic.record() for _ in range(100)]
+    fitted(history).save(seed)
+    scene.feed(3000, bad=10)
+    options = {"from_model": seed, "start_at": "earliest", "exit_at_end": True}
+    workers = [scene.start(**options) for _ in range(3)]
+    for worker in [running.wait() for running in workers]:
+        assert_same_statistics(worker.model, fitted(history + scene.records))
+    assert_each_answered_once(scene.wire, scene.group, scene.input, scene.output, scene.bad)
+
+
+def test_workers_join_and_leave_while_records_flow(scene):
+    scene.feed(500)
+    workers = []
+    for _ in range(4):  # One more than there are partitions.
+        workers.append(scene.start())
+        workers[-1].until(lambda: scene.feed(100, bad=1) and workers[-1].status.is_ready)
+    while len(workers) > 2:
+        scene.feed(500)
+        workers.pop(0).stop()
+    for running in workers:
+        running.until_learned(scene.labelled)
+    eventually(lambda: len(scene.answers()) >= len(scene.records))
+    scene.check(*(running.stop().model for running in workers))
+
+
+def test_workers_agree_on_a_field_whose_first_values_differ(scene):
+    scene.feed(0)
+    workers = [scene.start(model=NaiveBayes(), max_refused=1) for _ in range(2)]
+    eventually(lambda: all(0 < len(each.status.lag) < 3 for each in workers))
+    scene.send([{"id": n, "code": "abc" if n % 3 else 7, "label": "a"} for n in range(30)])
+    eventually(lambda: len(scene.answers()) + len([*scene.wire.read(scene.dead_letters)]) == 30)
+    first, second = (running.stop().model for running in workers)
+    assert first.kinds == second.kinds
+    assert scene.model().records == (10 if first.kinds["code"] == "numeric" else 30)
+
+
+def test_a_follower_answers_with_the_leaders_model_and_learns_nothing(scene):
+    follower = {"group": f"{scene.group}-f", "input": f"{scene.group}.asked", "follow": scene.group}
+    question = scene.traffic.record(labelled=1)
+    scene.send([question], follower["input"])
+    with pytest.raises(TopicError, match="ever run"):
+        scene.run(**follower)
+
+    scene.feed(300)
+    leader = scene.start(output=None)
+    leader.until_learned(scene.labelled)
+    running = scene.start(**follower, checkpoint=scene.folder / "copy.nb")
+    running.until(lambda: running.status.records["answered"])
+    scene.feed(300)
+    running.until_learned(scene.labelled)
+    scene.send([question], follower["input"])
+    running.until(lambda: running.status.records["answered"] == 2)
+    running.stop()
+
+    early, late = sorted(scene.answers(), key=lambda answer: answer["model_version"])
+    features = {k: v for k, v in question.items() if k not in ("id", "label")}
+    expected = leader.stop().model.predict_proba_one(features)
+    assert late["probabilities"] == pytest.approx(expected)
+    assert early["probabilities"] != late["probabilities"]
+    assert_same_statistics(load(scene.folder / "copy.nb"), fitted(scene.records))
+
+
+def test_a_worker_whose_name_is_taken_exits(scene):
+    scene.properties["group.instance.id"] = "twin"
+    scene.feed(100)
+    first = scene.start()
+    first.until_learned(scene.labelled)
+    second = scene.start()
+    second.until(lambda: second.status.is_ready)
+    scene.feed(100)
+    with pytest.raises(NameTakenError):
+        first.wait()
+    second.until(lambda: len(scene.answers()) == 200)
+    scene.check()
