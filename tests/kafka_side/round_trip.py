@@ -3,11 +3,10 @@
 import json
 from contextlib import closing
 
-from consumers.kafka.client import LATEST
 from consumers.kafka.topics import ensure
 from consumers.step import StepSettings
 from consumers.worker import Worker, WorkerSettings
-from tests.kafka_side.waiting import eventually
+from tests.kafka_side.wire import Wire
 
 
 def readings(count):
@@ -39,29 +38,8 @@ def worker_on(client, name, exit_at_end=True, **step):
 
 
 def committed(client, topic):
-    """The topic's messages, as (key, value, headers)."""
-    with closing(client.admin()) as admin:
-        ends = admin.offsets(admin.describe(topic).partitions, LATEST)
-    found, positions = [], dict.fromkeys(ends, 0)
-    with closing(client.consumer(topic)) as consumer:
-        consumer.seek(positions)
-
-        def has_all():
-            batch = consumer.poll(10_000, 0.05)
-            found.extend(
-                zip(batch.keys, batch.values, map(batch.headers, range(len(batch))), strict=True)
-            )
-            positions.update(batch.positions)
-            return all(positions[partition] >= end for partition, end in ends.items())
-
-        eventually(has_all)
-    return found
+    return Wire(client.properties.brokers).read(topic)
 
 
 def records_in(client, topic):
-    return [json.loads(value) for _, value, _ in committed(client, topic)]
-
-
-def reasons_in(client, group):
-    letters = committed(client, f"{group}.dead-letters")
-    return [dict(headers)["stream-nb.reason"].decode() for *_, headers in letters]
+    return [json.loads(message.value()) for message in committed(client, topic)]

@@ -3,7 +3,7 @@
 import pytest
 
 from consumers.kafka import CLIENTS, Properties, connect
-from tests.kafka_side.round_trip import put, readings, reasons_in, records_in, worker_on
+from tests.kafka_side.round_trip import committed, put, readings, records_in, worker_on
 
 CODECS = ("gzip", "snappy", "lz4", "zstd")
 
@@ -41,5 +41,5 @@ def test_a_record_is_taken_from_its_envelope(cluster, name, root, wrap):
     assert (len(answers), worker.model.records) == (31, 30)
     assert (answers[-1]["fields"], answers[-1]["prediction"]) == ({"size": 11}, "big")
     assert worker.status.records["tombstone"] == 1
-    (reason,) = reasons_in(client, name)
-    assert root in reason
+    (letter,) = committed(client, f"{name}.dead-letters")
+    assert root.encode() in dict(letter.headers())["stream-nb.reason"]

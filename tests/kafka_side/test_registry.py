@@ -22,7 +22,7 @@ from consumers.kafka.client import Accessors, Batch, RefusedError, TransientErro
 from consumers.worker.registry import Registry
 from stream_nb.errors import MissingExtraError, OptionError
 from tests.kafka_side.fake_registry import FakeRegistry
-from tests.kafka_side.round_trip import put, readings, reasons_in, records_in, worker_on
+from tests.kafka_side.round_trip import committed, put, readings, records_in, worker_on
 from tests.kafka_side.waiting import eventually
 
 AVRO = {
@@ -213,4 +213,4 @@ def test_a_worker_outlasts_an_outage_with_no_dead_letters(cluster, client_name, 
     working.result()
     answers = records_in(client, f"{name}-out")
     assert [answer["source"]["offset"] for answer in answers] == list(range(30))
-    assert (worker.model.records, reasons_in(client, name)) == (30, [])
+    assert (worker.model.records, committed(client, f"{name}.dead-letters")) == (30, [])

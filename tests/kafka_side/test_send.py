@@ -39,7 +39,7 @@ def test_json_lines_arrive_unchanged_with_their_keys(send, reader, name, opened)
     lines = [b'{"user": {"id": "ann"}}', b'{"user":  {"id": 7}}', b'{"cut', b'{"other": 1}']
     result = send("a.jsonl", b"\n".join(lines), "--key", "user.id", "--partitions", "3")
     assert result.exit_code == 0
-    found = {value: key for key, value, _ in committed(reader, name)}
+    found = {message.value(): message.key() for message in committed(reader, name)}
     assert found == dict(zip(lines, [b"ann", b"7", None, None], strict=True))
     assert len(opened(reader.admin()).describe(name).partitions) == 3
 
