@@ -87,7 +87,8 @@ def _test_then_train(workload: Workload, repeats: int) -> Row:
 def _raw_text(repeats: int) -> Iterator[Row]:
     for name, file, bits in (("SMS", "sms-spam", 14), ("20 Newsgroups", "20news-train", 18)):
         frame = data.public(file, shuffled=True)
-        texts, labels = frame["text"].to_list(), frame["label"].to_list()
+        passes = 1 + 10_000_000 // frame["text"].str.len_chars().sum()
+        texts, labels = frame["text"].to_list() * passes, frame["label"].to_list() * passes
         batches, vectorise = _batches(texts, labels, 1000), _hasher(bits).transform
         presets = (stream_nb.NaiveBayes, stream_nb.MultinomialNB)
         (*ours, theirs), (*models, peer) = interleaved(

@@ -11,6 +11,9 @@ log = logging.getLogger(__name__)
 
 # ADWIN is called once for each group of this many answers, which keeps it off the hot path.
 _GROUP = 32
+_SCALE = (
+    _GROUP**0.5
+)  # Gives a group's mean the variance of one answer, which ADWIN's bound assumes.
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +40,13 @@ class DriftWatch:
         detector, known = self._detector, len(self.alerts)
         for rate in errors[:whole].reshape(-1, _GROUP).mean(axis=1).tolist():
             self._seen += _GROUP
-            before = detector.estimation
-            detector.update(rate)
-            if detector.drift_detected and detector.estimation > before:
-                self.alerts.append(Drift(self._seen, before, detector.estimation))
+            before = detector.estimation / _SCALE
+            detector.update(rate * _SCALE)
+            after = detector.estimation / _SCALE
+            if detector.drift_detected and after > before:
+                self.alerts.append(Drift(self._seen, before, after))
                 log.warning(
                     "drift: the error rate has risen from %.1f%% to %.1f%%",
-                    100 * before, 100 * detector.estimation,
+                    100 * before, 100 * after,
                 )  # fmt: skip
         return self.alerts[known:]

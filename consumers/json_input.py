@@ -4,9 +4,11 @@ Most streams repeat one shape. Once it has been seen, messages are decoded strai
 of that shape, with no dict between; any message that does not fit takes the general way.
 """
 
+import math
+import struct
 from collections.abc import Sequence
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
@@ -14,7 +16,7 @@ import numpy as np
 
 from stream_nb.encoding.values import shown
 from stream_nb.limits import MAX_RECORD_BYTES
-from stream_nb.table import Block, Column, Table, dig
+from stream_nb.table import Block, Column, Table, dig, packed
 
 _FAILURES = (msgspec.MsgspecError, RecursionError, UnicodeError)
 _MOST_FIELDS = 2_000
@@ -27,27 +29,31 @@ class _Shape:
         self.is_number = is_number
         self._slots = {name: f"f{number}" for number, name in enumerate(is_number)}
         self.numbers = tuple(name for name in is_number if is_number[name])
-        kinds = [
-            (self._slots[n], float | None if own else Any, None) for n, own in is_number.items()
+        kinds: list[tuple[str, Any, Any]] = [
+            *((self._slots[name], float | None, math.nan) for name in self.numbers),
+            *((self._slots[name], Any, None) for name, own in is_number.items() if not own),
         ]
-        struct = msgspec.defstruct(
+        record = msgspec.defstruct(
             "Record",
             kinds,
             rename={slot: name for name, slot in self._slots.items()},
             forbid_unknown_fields=True,
             gc=False,
         )
-        self.blank = struct()
-        self.decode = msgspec.json.Decoder(struct).decode
+        self.blank = record()
+        self.decode = msgspec.json.Decoder(record).decode
 
     def values(self, structs: list[Any], name: str) -> list[Any]:
         return list(map(attrgetter(self._slots[name]), structs))
 
     def matrix(self, structs: list[Any]) -> np.ndarray[Any, Any]:
-        rows = map(attrgetter(*map(self._slots.__getitem__, self.numbers)), structs)
-        cells = chain.from_iterable(rows) if len(self.numbers) > 1 else rows
-        count = len(structs) * len(self.numbers)
-        return np.fromiter(cells, np.float64, count).reshape(len(structs), -1)
+        width = len(self.numbers)
+        rows = list(map(itemgetter(slice(width)), map(msgspec.structs.astuple, structs)))
+        try:
+            return packed(rows, width)
+        except struct.error:  # There is a null.
+            cells = np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * width)
+            return cells.reshape(-1, width)
 
 
 class JsonDecoder:
@@ -79,7 +85,7 @@ class JsonDecoder:
                 values[row] = dig(record, name)
             return values
 
-        table, rows = Table(size, raw, refused=refused), np.arange(size)
+        table, rows = Table(size, raw, refused=refused, is_bounded=True), np.arange(size)
         if len(misfits) < size:
             if shape.numbers:
                 table.blocks.append(Block(shape.numbers, rows, shape.matrix(structs)))

@@ -1,5 +1,6 @@
 """Names for the array types that the kernels take, and growth for the arrays that hold state."""
 
+import operator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +18,7 @@ _Array = TypeVar("_Array", bound=NDArray[Any])
 
 def enlarged(array: _Array, *shape: int) -> _Array:
     """`array`, or a copy padded with zeros, so that each axis has at least the length given."""
-    if all(have >= want for have, want in zip(array.shape, shape, strict=True)):
+    if all(map(operator.ge, array.shape, shape)):
         return array
     larger = np.zeros(tuple(map(max, array.shape, shape)), array.dtype)
     larger[tuple(map(slice, array.shape))] = array

@@ -52,21 +52,23 @@ def prepare(
 ) -> Batch:
     """Rows that cannot be used are listed in `refused`, and bring no field and no class."""
     table = table.flattened(lambda name: name in reserved or schema.keeps_objects(name))
-    if table.is_array and schema.splits_arrays():
+    if table.is_array and schema.splits_arrays:
         (array,) = table.columns
         names = element_names(ARRAY, array.values.shape[1])
         table = replace(table, blocks=[Block(names, array.rows, dense(array.values))])
     refused = dict(table.refused)
     if labels is None:
         encoder = Encoder(table, schema, reserved)
-        data, unlabelled = encoder.encode(), np.full(table.size, UNLABELLED)
+        data, unlabelled = encoder.encode(), np.empty(table.size, np.int64)
+        unlabelled.fill(UNLABELLED)
         return Batch(table, data, unlabelled, NO_TIMES, encoder.refused | refused)
 
-    weights = _checked_weights(weights, table.size, refused)
+    is_weighted, weights = weights is not None, _checked_weights(weights, table.size, refused)
     seconds = _event_times(table, schema, times, refused)
     while True:
         numbers, new_labels = classes.encode(labels, refused)
-        numbers[weights == 0] = UNLABELLED
+        if is_weighted:
+            numbers[weights == 0] = UNLABELLED
         known_refusals = len(refused)
         inferred = schema.infer(table, numbers >= 0, reserved, refused)
         new_fields = {name: found for name, (found, _) in inferred.items()}
@@ -122,15 +124,11 @@ def _event_times(
 
 def strangers(table: Table, schema: Schema, reserved: Collection[str] = ()) -> Flags:
     """The rows that have values, but none in a field of the model: they would get the prior."""
-    names = [name for block in table.blocks for name in block.names]
-    names += [column.name for column in table.columns]
-    unknown = {name for name in set(names) - schema.fields.keys() if name not in reserved}
-    unknown = {name for name in unknown if not schema.ignores(name)}
-    used = (
-        {name for name, found in schema.fields.items() if found.kind != IGNORED}
-        if unknown
-        else set()
-    )
+    names = table.names()
+    unknown = {n for n in names.difference(schema.fields, reserved) if not schema.ignores(n)}
+    if not unknown:
+        return np.zeros(table.size, np.bool_)
+    used = {name for name, found in schema.fields.items() if found.kind != IGNORED}
     if not used or (not table.has_header and all(schema.expected(n) == "counts" for n in unknown)):
         return np.zeros(table.size, np.bool_)
     if table.has_header:

@@ -12,31 +12,36 @@ class is rare; so a form may instead temper the likelihood alone, and multiply b
 
 import numpy as np
 
+from stream_nb import lanes
 from stream_nb.arrays import Floats, Ints
-from stream_nb.compiled import fast_log, kernel
+from stream_nb.compiled import inlined, kernel
+from stream_nb.lanes import LANES, load, store, where
 
 # Each is (power, whether the prior is tempered too). The first is in use before any tuning.
 FORMS = ((1.0, 0.0), (0.75, 0.0), (0.5, 0.0), (1.0, 1.0), (0.75, 1.0), (0.5, 1.0))
 
+_ROWS_AT_ONCE = 256  # So that each pass finds them in the nearest cache.
 
-@kernel
-def set_gaps(
-    gaps: Floats, bases: Floats, scores: Floats, priors: Floats, i: int, form: int
-) -> None:
-    """Row i's probabilities are in proportion to bases * exp(-strength * gaps)."""
+
+@inlined
+def set_gaps(gaps: Floats, bases: Floats, scores: Floats, priors: Floats, form: int) -> None:
+    """Each row's probabilities are in proportion to bases * exp(-strength * gaps)."""
     power, tempers_prior = FORMS[form]
-    best = -np.inf
-    for c in range(len(gaps)):
-        gaps[c], bases[c] = scores[i, c], priors[i, c]
-        if bases[c] > 0:
-            if tempers_prior:
-                gaps[c], bases[c] = gaps[c] + fast_log(bases[c]), 1.0
-            best = max(best, gaps[c])
-    for c in range(len(gaps)):
-        gaps[c] = best - gaps[c] if bases[c] > 0 else 0.0
-        if power != 1:
-            root = np.sqrt(gaps[c])
-            gaps[c] = root if power == 0.5 else root * np.sqrt(root)
+    for at in range(0, scores.size, LANES):
+        score, prior = load(scores, at), load(priors, at)
+        if tempers_prior:
+            score, prior = score + lanes.log(prior), where(prior > 0, 1.0, 0.0)
+        store(gaps, at, where(prior > 0, score, -np.inf))
+        store(bases, at, prior)
+    for i in range(len(scores)):
+        best = -np.inf
+        for c in range(gaps.shape[1]):
+            best = gaps[i, c] if gaps[i, c] > best else best
+        for c in range(gaps.shape[1]):
+            gaps[i, c] = best - gaps[i, c] if bases[i, c] > 0 else 0.0
+    for at in range(0, scores.size if power != 1 else 0, LANES):
+        root = lanes.sqrt(load(gaps, at))
+        store(gaps, at, root if power == 0.5 else root * lanes.sqrt(root))
 
 
 @kernel
@@ -45,24 +50,42 @@ def set_probabilities(
     form: int, as_logs: bool, start: int, stop: int,
 ) -> None:  # fmt: skip
     """Column k of `out` is class `order[k]`. With no class learned yet, a row is all zeros."""
-    work = np.empty((2, scores.shape[1]))
-    gaps, bases = work[0], work[1]
-    for i in range(start, stop):
-        set_gaps(gaps, bases, scores, priors, i, form)
-        if len(wanted_prior):
-            reweigh(bases, gaps, priors[i], wanted_prior)
+    work = np.empty((3, min(stop - start, _ROWS_AT_ONCE), scores.shape[1]))
+    for first in range(start, stop, _ROWS_AT_ONCE):
+        last = min(first + _ROWS_AT_ONCE, stop)
+        _set_some(
+            work, scores[first:last], priors[first:last], wanted_prior, order, out[first:last],
+            strength, form, as_logs,
+        )  # fmt: skip
+
+
+@inlined
+def _set_some(
+    work: Floats, scores: Floats, priors: Floats, wanted_prior: Floats, order: Ints, out: Floats,
+    strength: float, form: int, as_logs: bool,
+) -> None:  # fmt: skip
+    gaps, bases, weights = work[0], work[1], work[2]
+    set_gaps(gaps, bases, scores, priors, form)
+    for i in range(len(scores) if len(wanted_prior) else 0):
+        _reweigh(bases[i], gaps[i], priors[i], wanted_prior)
+    for at in range(0, scores.size, LANES):
+        odds = lanes.exp(-strength * load(gaps, at))
+        store(weights, at, load(bases, at) * odds)
+    for i in range(len(scores)):
         total = 0.0
+        for c in range(scores.shape[1]):
+            total += weights[i, c]
+        total = total or 1.0
         for k in range(len(order)):
-            base, penalty = bases[order[k]], strength * gaps[order[k]]
-            weight = base * np.exp(-penalty) if penalty else base
-            out[i, k] = np.log(base) - penalty if as_logs else weight
-            total += weight
-        for k in range(len(order) if total > 0 else 0):
-            out[i, k] = out[i, k] - np.log(total) if as_logs else out[i, k] / total
+            own = np.uint64(order[k])
+            if as_logs:
+                out[i, k] = np.log(bases[i, own] / total) - strength * gaps[i, own]
+            else:
+                out[i, k] = weights[i, own] / total
 
 
-@kernel
-def reweigh(bases: Floats, gaps: Floats, learned: Floats, wanted: Floats) -> None:
+@inlined
+def _reweigh(bases: Floats, gaps: Floats, learned: Floats, wanted: Floats) -> None:
     """Swap the learned prior for the wanted one. Classes that want NaN share what is left over."""
     left_over, others = 1.0, 0.0
     for c in range(len(bases)):

@@ -38,7 +38,7 @@ def _believed(times: Floats, labels: Ints, state: Floats, far: float, latest: fl
     believed = np.empty(len(times))
     for i, time in enumerate(times):
         if labels[i] >= 0 and time <= latest:
-            if time <= state[_NOW] + far:
+            if time <= state[_NOW] + far or state[_NOW] == 0:
                 state[_NOW], state[_DOUBTS] = max(state[_NOW], time), 0
             else:
                 state[_CLAIMED] = min(state[_CLAIMED], time) if state[_DOUBTS] else time

@@ -83,27 +83,36 @@ class Core:
         learns, competes = len(batch.weights) > 0, len(self.memories) > 1
         if learns:
             self._admit(batch, scores)
-        memories = self.memories if learns else [self.memory]
         order = self.order if scores or competes else None
         fixed = self.fixed_prior(prior) if scores else _LEARNED_PRIOR
-        passages = [Passage(memory, batch, order, fixed, tunes=True) for memory in memories]
-        answers = passages[0].probabilities
-        if len(passages) > 1:
-            answers = np.empty_like(answers)
-        start = 0
-        for stop in [batch.size] if evidence is None else range(1, batch.size + 1):
-            if evidence is not None:
-                evidence.append(Evidence(passages[memories.index(self.memory)], start))
-            for passage in passages:
-                passage.advance(stop, as_logs)
-            if len(passages) > 1:
-                self._follow_leader(passages, batch, answers, slice(start, stop))
-            start = stop
+        if evidence is None and not (learns and competes):
+            passage = Passage(self.memory, batch, order, fixed, tunes=True)
+            passage.advance(len(batch.labels), as_logs)
+            answers = passage.probabilities
+        else:
+            memories = self.memories if learns else [self.memory]
+            passages = [Passage(memory, batch, order, fixed, tunes=True) for memory in memories]
+            answers = self._advance_together(passages, batch, evidence)
         if learns:
             if self.journal is not None:
                 self.journal.note(batch, self.labels.values)
             self.fit_memory()
         return answers if scores else NOTHING
+
+    def _advance_together(
+        self, passages: list[Passage], batch: Batch, evidence: list[Evidence] | None
+    ) -> Floats:
+        answers, start = np.empty_like(passages[0].probabilities), 0
+        for stop in [batch.size] if evidence is None else range(1, batch.size + 1):
+            if evidence is not None:
+                leading = next(passage for passage in passages if passage.memory is self.memory)
+                evidence.append(Evidence(leading, start))
+            for passage in passages:
+                passage.advance(stop)
+            if len(passages) > 1:
+                self._follow_leader(passages, batch, answers, slice(start, stop))
+            start = stop
+        return answers if len(passages) > 1 else passages[0].probabilities
 
     def _follow_leader(
         self, passages: list[Passage], batch: Batch, out: Floats, rows: slice
@@ -135,14 +144,26 @@ class Core:
             Passage(memory, batch, None, _LEARNED_PRIOR, tunes=False).advance(batch.size)
 
     def _admit(self, batch: Batch, scores: bool) -> None:
-        if batch.new_labels or len(self.order) < len(self.labels):
+        if batch.new_labels or batch.new_fields:
+            self._check_room(batch)
+        if batch.new_labels or len(self.order) < len(self.labels.values):
             if scores:
                 self._check_prior_covers(len(self.labels) + len(batch.new_labels))
             self.labels.add(batch.new_labels)
             self.show_classes(batch.labels)
-        self.declare(batch.new_fields)
+        if batch.new_fields:
+            self.declare(batch.new_fields)
         if self.options.ages_by_time:
             batch.times = self.clock.believed(batch.times, batch.labels, time.time())
+
+    def _check_room(self, batch: Batch) -> None:
+        classes = len(self.labels) + len(batch.new_labels)
+        each = self.schema.plus(batch.new_fields).bytes_for_each_class() * len(self.memories)
+        if 2 * classes * each > self.options.max_memory:
+            raise InputError(
+                f"the numeric and correlated columns of {classes:,} classes need a max_memory of"
+                f" {2 * classes * each / 2**20:,.1f} MiB; raise it, or use fewer columns"
+            )
 
     def declare(self, fields: Mapping[str, Field], announce: bool = True) -> None:
         for name, field in fields.items():
@@ -169,12 +190,11 @@ class Core:
         if not self.evicts:
             return
         budget = self.options.max_memory * MODEL_SHARE / len(self.memories)
-        evicted = sum(evict(memory, budget, len(self.labels)) for memory in self.memories)
-        if evicted and not self.evicted_words:
-            log.warning(
-                "the model has reached max_memory; from now on its rarest words are dropped"
-            )
-        self.evicted_words += evicted
+        for memory in self.memories:
+            if evicted := evict(memory, budget, len(self.labels.values)):
+                if not self.evicted_words:
+                    log.warning("the model has reached max_memory; its rarest words are dropped")
+                self.evicted_words += evicted
 
     def _check_prior_covers(self, classes: int) -> None:
         if isinstance(prior := self.options.prior, tuple) and 0 < classes != len(prior):

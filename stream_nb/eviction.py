@@ -17,11 +17,14 @@ _KEPT_SHARE = 0.7
 
 def evict(memory: Memory, budget: float, classes: int) -> int:
     """Make `memory` fit `budget` bytes once it has that many classes. Returns the words dropped."""
+    used = 0
+    for own in memory.likelihoods.values():
+        used += own.evictable_bytes(classes)
+    if used <= budget:
+        return 0
     tables: list[Counted[Any]] = [
         own for _, own in sorted(memory.likelihoods.items()) if isinstance(own, Counted)
     ]
-    if sum(table.nbytes_with(classes) for table in tables) <= budget:
-        return 0
     mentions, sizes = zip(*(table.usefulness(classes) for table in tables), strict=True)
     # Among equals the oldest go first: they have had the longest to come up again.
     ages = np.concatenate([np.linspace(0, 0.5, len(own), dtype=np.float32) for own in mentions])

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_nb import priors
 from stream_nb.arrays import Floats
 from stream_nb.calibration import set_probabilities
 from stream_nb.labels import Label
@@ -37,8 +36,7 @@ class Evidence:
             self._names += names
             parts.append(part)
         self._shares = np.concatenate(parts)
-        learned, tuner = np.empty((1, memory.classes)), memory.tuner
-        priors.set_prior(learned[0], memory.weights.state, memory.weights.half_life)
+        learned, tuner = memory.weights.prior(), memory.tuner
 
         def log_probabilities(scores: Floats) -> Floats:
             logs = np.empty_like(learned)

@@ -54,6 +54,13 @@ class Labels:
     def find(self, label: Any) -> int | None:
         return self._by_key.get(label_key(label))
 
+    def known(self, label: Any) -> int:
+        """The number of a label that has been met in this very form, or UNLABELLED."""
+        try:
+            return self._by_value.get(label, UNLABELLED)
+        except TypeError:
+            return UNLABELLED
+
     def add(self, labels: Iterable[Label]) -> list[int]:
         numbers = []
         for label in labels:
@@ -71,8 +78,9 @@ class Labels:
         """
         new: dict[str | None, tuple[int, Label]] = {}
         try:
-            numbers = np.fromiter(map(self._by_value.__getitem__, labels), np.int64, len(labels))
+            numbers = self._all_known(labels)
         except (KeyError, TypeError):
+            labels = labels.tolist() if isinstance(labels, np.ndarray) else labels
             numbers = np.full(len(labels), UNLABELLED)
             seen = {**self._by_value}
             for row, label in enumerate(labels):
@@ -86,6 +94,16 @@ class Labels:
         if refused:
             numbers[list(refused)] = UNLABELLED
         return numbers, [label for _, label in new.values()]
+
+    def _all_known(self, labels: Any) -> Ints:
+        if isinstance(labels, np.ndarray):
+            is_long = labels.dtype == np.int64 and len(labels) > 256
+            if is_long and labels.min() >= 0 and labels.max() < MAX_CLASSES:
+                counts = np.bincount(labels)
+                counts[counts > 0] = self._all_known(np.flatnonzero(counts).tolist())
+                return counts.take(labels)
+            labels = labels.tolist()
+        return np.fromiter(map(self._by_value.__getitem__, labels), np.int64, len(labels))
 
     def _number(self, label: Any, new: dict[str | None, tuple[int, Label]]) -> int:
         label = label.item() if isinstance(label, np.generic) else label

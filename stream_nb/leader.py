@@ -7,7 +7,7 @@ whose leaders have done better over the long run is heeded.
 import numpy as np
 
 from stream_nb.arrays import Floats, Ints
-from stream_nb.compiled import kernel
+from stream_nb.compiled import inlined, kernel
 
 # Row m of `losses` has memory m's fading sums of squared errors. The last row has each judge's.
 _LONG, _SHORT = range(2)
@@ -19,7 +19,7 @@ def new_losses(memories: int) -> Floats:
     return np.zeros((memories + 1, 2))
 
 
-@kernel
+@inlined
 def _named_by(losses: Floats, judge: int) -> int:
     best, least = 0, np.inf
     for m in range(len(losses) - 1):

@@ -57,6 +57,7 @@ class Memory:
     def grow(self, classes: int) -> None:
         if classes > self.classes:
             self.weights.grow(classes)
+            self.tuner.grow(classes)
             for likelihood in self.likelihoods.values():
                 likelihood.grow(classes)
 
@@ -82,6 +83,16 @@ class Memory:
             ours.grow(self.classes)
             ours.check_removal(theirs, Transfer(classes, np.full(len(classes), -1.0), records_left))
 
+    def account_for(self, learned: int, probes: int, tunes: bool) -> None:
+        """What follows the sweeps of a stretch of records."""
+        self.records += learned
+        if probes:
+            self.tuner.observe(probes)
+        if tunes and learned and self.records >= self.tuner.due_at:
+            self.tuner.tune(self.records)
+        if self.weights.half_life < math.inf:
+            self.deflate()
+
     def deflate(self) -> None:
         """Take inflation out of the statistics before it can overflow. No answer changes."""
         if self.weights.half_life < math.inf and self.inflation.max(initial=0) > MOST_INFLATION:
@@ -99,6 +110,7 @@ class Memory:
     def restore(self, saved: Saved, classes: int) -> None:
         self.weights.restore(saved["weights"], classes)
         self.tuner.restore(saved["tuner"])
+        self.tuner.grow(classes)
         for kind in saved["likelihoods"]:
             self.likelihood(kind).restore(saved["likelihoods"][kind], classes)
         self.records = int(self.weights.state[RECORDS].sum())
@@ -114,30 +126,25 @@ class Passage:
         self.memory, self._batch, self._order, self.fixed_prior = memory, batch, order, fixed_prior
         learned = batch.labels >= 0 if len(batch.weights) else None
         self._tunes = tunes and learned is not None and memory.tuner.is_active
-        self.bound = {
-            kind: memory.likelihood(kind).bind(data, learned)
-            for kind, data in batch.data.items()
-            if learned is not None or kind in memory.likelihoods
-        }
-        self.position = 0
-        self._steps = np.empty((batch.size, 4))
+        self.bound = {}
+        for kind, data in batch.data.items():
+            if learned is not None or kind in memory.likelihoods:
+                self.bound[kind] = memory.likelihood(kind).bind(data, learned)
+        self.position, size = 0, len(batch.labels)
+        self._steps = np.empty((size, 4))
         self._scores = self._priors = self.probabilities = NOTHING
         if order is not None:
-            self._scores = np.zeros((batch.size, memory.classes))
-            self._priors = np.empty((batch.size, memory.classes))
-            self.probabilities = np.empty((batch.size, len(order)))
+            self._scores = np.zeros((size, memory.classes))
+            self._priors = np.empty(self._scores.shape)
+            self.probabilities = np.empty((size, len(order)))
 
     def advance(self, stop: int, as_logs: bool = False) -> None:
-        memory, batch, tuner, weights = (
-            self.memory,
-            self._batch,
-            self.memory.tuner,
-            self.memory.weights,
-        )
-        trials = tuner.trials(memory.classes) if self._tunes else NO_TRIALS
+        memory, batch = self.memory, self._batch
+        tuner, weights = memory.tuner, memory.weights
+        trials = tuner.trials if self._tunes else NO_TRIALS
         while (start := self.position) < stop:
-            inflation = memory.inflation.copy()
-            until_round = tuner.records_until_round(memory.records) if self._tunes else -1
+            inflation = weights.state[INFLATED].copy()
+            until_round = max(tuner.due_at - memory.records, 1) if self._tunes else -1
             self.position, learned, probes = priors.sweep(
                 batch.labels, batch.weights, batch.times, weights.state, weights.now,
                 self._steps, self._priors, trials, weights.half_life, weights.kept_at_least,
@@ -151,9 +158,4 @@ class Passage:
                     self._scores, self._priors, self.fixed_prior, self._order, self.probabilities,
                     tuner.strength, tuner.form, as_logs, start, self.position,
                 )  # fmt: skip
-            memory.records += learned
-            if probes:
-                tuner.observe(probes)
-            if learned == until_round:
-                tuner.tune(memory.records)
-            memory.deflate()
+            memory.account_for(learned, probes, self._tunes)

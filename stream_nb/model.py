@@ -18,6 +18,7 @@ from stream_nb.likelihoods.correlated import Correlated
 from stream_nb.options import Options
 from stream_nb.priors import WEIGHT
 from stream_nb.rows import RowLane
+from stream_nb.sealing import sealed, unsealed
 from stream_nb.table import Table, as_table, one_row
 
 
@@ -36,11 +37,19 @@ class Model:
         self.core = core
         self._rows = RowLane(core)
 
-    def __getstate__(self) -> Core:
-        return self.core
+    @classmethod
+    def around(cls, core: Core) -> Self:
+        model = object.__new__(cls)
+        model._start(core)
+        return model
 
-    def __setstate__(self, core: Core) -> None:
-        self._start(core)
+    def __getstate__(self) -> bytes:
+        """A pickle holds the model file, and so opens in later releases too."""
+        return sealed(self.core.dump())
+
+    def __setstate__(self, data: bytes) -> None:
+        with unsealed(data, "the pickle") as saved:
+            self._start(Core.restore(saved))
 
     def __repr__(self) -> str:
         return (
@@ -152,16 +161,17 @@ class Model:
 
     def predict_proba_one(self, x: Any) -> dict[Label, float]:
         """Each class's probability. Empty while nothing has been learned."""
-        probabilities = self._rows.predict(x)
-        if probabilities is None:
-            probabilities = self.core.sweep(self.core.prepare(one_row(x)).or_raise())[0].tolist()
-            if not self.records:
-                return {}
-        return dict(zip(self.core.classes, probabilities, strict=False))
+        return dict(zip(self.core.classes, self._probabilities_of(x), strict=False))
 
     def predict_one(self, x: Any) -> Label | None:
-        probabilities = self.predict_proba_one(x)
-        return max(probabilities, key=probabilities.__getitem__, default=None)
+        found = self._probabilities_of(x)
+        return self.core.classes[found.index(max(found))] if found else None
+
+    def _probabilities_of(self, x: Any) -> list[float]:
+        found = self._rows.predict(x)
+        if found is None:
+            found = self.core.sweep(self.core.prepare(one_row(x)).or_raise())[0].tolist()
+        return found if self.core.memories[0].records else []
 
     def explain(self, x: Any) -> Explanation:
         """Each field's and word's share of the log-odds between the winner and the runner-up."""
@@ -198,7 +208,7 @@ class Model:
         return self
 
     def copy(self) -> Self:
-        return copy.deepcopy(self)
+        return self.around(copy.deepcopy(self.core))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `stream_nb.load` opens. The file is replaced atomically."""
@@ -208,16 +218,16 @@ class Model:
 
     def _unlabelled(self, table: Table) -> Batch:
         batch = self.core.prepare(table).or_raise()
-        if batch.size and strangers(batch.table, self.core.schema).all():
+        if 0 < batch.size == np.count_nonzero(strangers(batch.table, self.core.schema)):
             raise InputError(stranger_message(self.core.schema))
         return batch
 
     def _labelled(self, table: Table, y: Any, weights: Any, may_lack_labels: bool = False) -> Batch:
-        labels = _as_list(y)
+        labels: Any = y if type(y) is np.ndarray and y.ndim == 1 else _as_list(y)
         if len(labels) != table.size:
             raise InputError(f"there are {table.size:,} rows but {len(labels):,} labels")
         batch = self.core.prepare(table, labels, weights).or_raise()
-        if not may_lack_labels and batch.labels.min(initial=0) < 0:
+        if not may_lack_labels and np.count_nonzero(batch.labels < 0):
             missing = np.flatnonzero((batch.labels < 0) & (batch.weights > 0))
             if len(missing):
                 raise InputError(f"row {missing[0]}: the label is missing")

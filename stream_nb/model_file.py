@@ -1,17 +1,6 @@
-"""The stored form of a model: a header, then MessagePack. It holds data only, never code.
-
-| Bytes | Content |
-|---|---|
-| 8 | `STREAMNB` |
-| 4 | format version, little-endian |
-| 4 | CRC-32 of the rest |
-"""
+"""Model files: a model, and its place in the input that it learns from."""
 
 import os
-import struct
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,48 +8,11 @@ import msgspec
 
 from stream_nb.atomic import replacing
 from stream_nb.core import Core
-from stream_nb.errors import ModelFileError
 from stream_nb.model import Model
 from stream_nb.models import model_of
-from stream_nb.packing import Saved
+from stream_nb.sealing import sealed, unsealed
 
-FORMAT_VERSION = 1
-_MAGIC = b"STREAMNB"
-_HEADER = struct.Struct("<8sII")
-
-Place = dict[str, Any]  # Where in its input the model stands. The program that saves it decides.
-
-
-def sealed(content: Saved) -> bytes:
-    body = msgspec.msgpack.encode(content)
-    return _HEADER.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body
-
-
-@contextmanager
-def unsealed(data: bytes, origin: str) -> Iterator[Saved]:
-    """Yield the content. Whatever the block finds wrong with it is raised as ModelFileError."""
-    if len(data) < _HEADER.size or not data.startswith(_MAGIC):
-        raise ModelFileError(f"{origin} is not a stream-nb model, or is cut short")
-    _, version, checksum = _HEADER.unpack_from(data)
-    if version != FORMAT_VERSION:
-        raise ModelFileError(
-            f"{origin} has format {version}, and this release reads {FORMAT_VERSION};"
-            " upgrade stream-nb"
-        )
-    body = memoryview(data)[_HEADER.size :]
-    if zlib.crc32(body) != checksum:
-        raise ModelFileError(f"{origin} is damaged or cut short: its checksum does not match")
-    try:
-        yield msgspec.msgpack.decode(body, type=dict[str, Any])
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        OverflowError,
-        RecursionError,
-        msgspec.MsgspecError,
-    ) as error:
-        raise ModelFileError(f"{origin} is malformed: {error}") from None
+Place = dict[str, Any]  # The program that saves the model decides what it holds.
 
 
 def dumps(model: Model, place: Place | None = None) -> bytes:

@@ -221,6 +221,4 @@ BY_PRESET: dict[str | None, type[Model]] = {
 
 def model_of(core: Core) -> Model:
     """The model, of the class that its options name, around an existing state."""
-    model = object.__new__(BY_PRESET[core.options.preset])
-    model.__setstate__(core)
-    return model
+    return BY_PRESET[core.options.preset].around(core)

@@ -107,6 +107,11 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         return isinstance(self.half_life, str) and self.half_life != "auto"
 
     @property
+    def text_layers(self) -> int:
+        """Text is counted raw and, where the tuner may choose it, damped too."""
+        return 2 if self.smoothing == "auto" else 1
+
+    @property
     def half_lives(self) -> tuple[float, ...]:
         """One for each set of statistics that the model keeps, in records or in seconds."""
         if self.half_life is None:

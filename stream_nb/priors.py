@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from stream_nb.arrays import Floats, Ints, enlarged
-from stream_nb.compiled import kernel
+from stream_nb.compiled import inlined, kernel
 from stream_nb.likelihoods.base import GAIN, INFLATION, LABEL, PROBE, ROUNDING, Transfer
 from stream_nb.packing import Saved, pack, unpack
 
@@ -24,7 +24,7 @@ KEPT_AT_LEAST = 0.9
 MOST_INFLATION = 1e30
 
 # A class is probed at every record at first, and then ever less, down to one in this many.
-_LONGEST_STRIDE = 127
+_LONGEST_STRIDE = 251
 _RECORDS_PER_STRIDE = 768
 _MATURE = 0.7
 
@@ -62,6 +62,15 @@ class ClassWeights:
         ours[:INFLATED] = np.where(after > ROUNDING * ours[:INFLATED], after, 0.0)
         self.state[:, classes] = ours
         return Transfer(classes, factors, self.state[RECORDS])
+
+    def prior(self) -> Floats:
+        """The next record's, as one row."""
+        prior, nothing = np.empty((1, self.state.shape[1])), np.empty(0)
+        sweep(
+            np.full(1, -1), nothing, nothing, self.state, self.now, np.empty((1, 4)), prior,
+            np.empty((0, 0, 0)), self.half_life, self.kept_at_least, -1, 0, 1,
+        )  # fmt: skip
+        return prior
 
     def _left_after(self, elapsed: Floats | float) -> Floats:
         return np.exp2(-np.maximum(elapsed, 0) / self.half_life)
@@ -102,7 +111,7 @@ def sweep(
         label = labels[i]
         steps[i, LABEL], steps[i, PROBE] = label, -1
         if len(priors):
-            set_prior(priors[i], state, half_life)
+            _set_prior(priors, i, state, half_life)
         if label < 0:
             continue
 
@@ -115,7 +124,7 @@ def sweep(
         )
         if len(trials) and known > 1 and records >= state[NEXT_PROBE, label] and not is_filling:
             stride = min(1 + int(records * known / _RECORDS_PER_STRIDE), _LONGEST_STRIDE)
-            set_prior(trials[probes, 0], state, half_life)
+            _set_prior(trials[probes], np.int64(0), state, half_life)
             trials[probes, 1, 0], trials[probes, 1, 1] = label, stride * weights[i]
             state[NEXT_PROBE, label], steps[i, PROBE] = records + stride, probes
             probes += 1
@@ -140,14 +149,14 @@ def sweep(
     return stop, learned, probes
 
 
-@kernel
-def set_prior(prior: Floats, state: Floats, half_life: float) -> None:
+@inlined
+def _set_prior(priors: Floats, i: int | np.int64, state: Floats, half_life: float) -> None:
     """In proportion only. Under forgetting, the long-run shares keep the weight of one record."""
     share = 0.0
     if half_life < np.inf:
-        for c in range(len(prior)):
+        for c in range(state.shape[1]):
             share += state[RECORDS, c]
         share = 1.0 / max(share, 1.0)
-    for c in range(len(prior)):
+    for c in range(state.shape[1]):
         weight = state[WEIGHT, c] + share * state[LIFETIME, c]
-        prior[c] = weight if state[RECORDS, c] > 0 else 0.0
+        priors[i, c] = weight if state[RECORDS, c] > 0 else 0.0

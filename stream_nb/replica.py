@@ -8,8 +8,8 @@ from typing import Self
 from stream_nb.core import Core
 from stream_nb.errors import ModelFileError
 from stream_nb.model import Model
-from stream_nb.model_file import sealed, unsealed
 from stream_nb.schema import Field
+from stream_nb.sealing import sealed, unsealed
 
 
 @dataclass(slots=True)

@@ -1,9 +1,11 @@
 """Which kind each field has: declared by the user, or inferred from its name and first value."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from datetime import date, time
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -71,8 +73,10 @@ class Schema:
 
     def plus(self, fields: Mapping[str, Field]) -> "Schema":
         """A schema with those of `fields` that are new. A schema never changes in place."""
+        if fields.keys() <= self.fields.keys():
+            return self
         new = {name: field for name, field in fields.items() if name not in self.fields}
-        return Schema(self.options, self.fields | new) if new else self
+        return Schema(self.options, self.fields | new)
 
     def declared(self, name: str) -> str | None:
         """The kind that the options give a field, or an object that it is in."""
@@ -95,9 +99,24 @@ class Schema:
             return Field("counts")
         return field
 
+    def bytes_for_each_class(self) -> int:
+        """Of the statistics that no eviction can shrink."""
+        columns = self._columns_by_kind()
+        return 32 * columns["numeric"] + 48 * columns["correlated"] ** 2
+
+    def _columns_by_kind(self) -> Counter[str]:
+        columns = Counter[str]()
+        for field in self.fields.values():
+            columns[field.kind] += field.width or 1
+        return columns
+
+    def has_fields_in(self, name: str) -> bool:
+        """Whether a kind is declared for something inside this field."""
+        return any(pattern.startswith(f"{name}.") for pattern, _ in self._patterns)
+
     def keeps_objects(self, name: str) -> bool:
         """Whether an object in this field is one value, such as a map of token counts."""
-        if any(pattern.startswith(f"{name}.") for pattern, _ in self._patterns):
+        if self.has_fields_in(name):
             return False
         if name in self.fields:
             return self.fields[name].kind in ("counts", PRESENCE)
@@ -108,12 +127,12 @@ class Schema:
     ) -> dict[str, tuple[Field, int]]:
         """The fields that the `learned` rows bring, each with the row that decides its kind."""
         found: dict[str, tuple[Field, int]] = {}
+        if not (table.size and table.names().difference(self.fields, reserved)):
+            return found
         firsts = sorted(self._first_values(table, learned, reserved), key=lambda first: first[0])
         if not firsts:
             return found
-        columns = dict.fromkeys((*KINDS, IGNORED, PRESENCE, COLUMNS), 0)
-        for field in self.fields.values():
-            columns[field.kind] += field.width or 1
+        columns = self._columns_by_kind()
         for row, name, value in firsts:
             if name in found or row in refused:
                 continue
@@ -136,7 +155,11 @@ class Schema:
         for block in table.blocks:
             if self.fields.keys() >= {*block.names}.difference(reserved):
                 continue
-            usable = ~np.isnan(block.matrix) & learned[block.rows, None]
+            # A count that is NaN must reach the encoder, which refuses it.
+            are_counts = [
+                not block.nan_is_gap and self.expected(n) == "counts" for n in block.names
+            ]
+            usable = (~np.isnan(block.matrix) | are_counts) & learned[block.rows, None]
             for position, first in enumerate(usable.argmax(axis=0).tolist()):
                 if usable[first, position] and is_new(name := block.names[position]):
                     yield int(block.rows[first]), name, float(block.matrix[first, position])
@@ -161,7 +184,7 @@ class Schema:
         is_vector = is_list(value) and all(map(is_number, items)) and not isinstance(value, set)
         if isinstance(value, np.ndarray):
             is_vector = value.ndim == 1 and value.dtype.kind in "biuf"
-        if name == ARRAY and isinstance(value, np.ndarray) and self.splits_arrays():
+        if name == ARRAY and isinstance(value, np.ndarray) and self.splits_arrays:
             return Field(COLUMNS, len(value))
         kind = self.declared(name) or self._undeclared(name, value, is_vector, items)
         if kind == "binary" and not is_vector and not self._is_flag(value):
@@ -183,6 +206,7 @@ class Schema:
             return "binary"
         return "category" if is_list(value) else "numeric"
 
+    @cached_property
     def splits_arrays(self) -> bool:
         """Whether an array's columns are fields of their own, named "0", "1" and so on."""
         patterns = [*self.options.ignore, *(pattern for pattern, _ in self._patterns)]

@@ -1,10 +1,12 @@
 """Records of any form as columns: the one shape in which data enters a model."""
 
+import struct
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from functools import partial
+from itertools import chain, starmap
 from operator import itemgetter
 from typing import Any
 
@@ -18,6 +20,7 @@ ARRAY = ""  # The field that holds a whole array or sparse matrix, as one vector
 STRING = "text"  # The field that holds a record which is only a string.
 
 _NUMBERS = frozenset({int, float, np.float64, np.float32, np.int64, np.int32})
+_PLAIN = _NUMBERS | {str, bool, list, type(None)}
 
 
 @dataclass(slots=True)
@@ -64,6 +67,7 @@ class Table:
     columns: list[Column] = field(default_factory=list)
     refused: dict[int, str] = field(default_factory=dict)
     has_header: bool = False
+    is_bounded: bool = False  # Whether each record is known to be within the size limit.
 
     @property
     def is_array(self) -> bool:
@@ -73,6 +77,10 @@ class Table:
             and not self.columns[0].types
             and self.columns[0].name == ARRAY
         )
+
+    def names(self) -> set[str]:
+        names = {column.name for column in self.columns}
+        return names.union(*[block.names for block in self.blocks]) if self.blocks else names
 
     def add_records(self, records: Sequence[Mapping[Any, Any]], rows: Ints, prefix: str) -> None:
         if not records:
@@ -123,7 +131,7 @@ class Table:
 
 
 def _holds_objects(column: Column) -> bool:
-    return any(issubclass(kind, dict) for kind in column.types)
+    return not column.types <= _PLAIN and any(issubclass(kind, dict) for kind in column.types)
 
 
 def _objects_and_others(column: Column) -> tuple[Column, Column]:
@@ -141,13 +149,21 @@ def _column(name: str, cells: list[tuple[int, Any]]) -> Column:
 
 
 def _number_matrix(rows: list[tuple[Any, ...]]) -> Floats | None:
-    values = list(chain.from_iterable(rows))
-    if not _NUMBERS.issuperset(map(type, values)):
+    if not _NUMBERS.issuperset(map(type, chain.from_iterable(rows))):
         return None
     try:
-        return np.fromiter(values, np.float64, len(values)).reshape(len(rows), -1)
-    except OverflowError:
+        return packed(rows, len(rows[0]))
+    except struct.error:
         return None
+
+
+def packed(rows: Iterable[Sequence[Any]], width: int, code: str = "d") -> Floats:
+    """Rows of floats ("d") or integers ("q") as a matrix, several times quicker than by numpy.
+
+    Raises struct.error if a row has another length or holds anything else.
+    """
+    data = bytearray().join(starmap(struct.Struct(f"{width}{code}").pack, rows))
+    return np.frombuffer(data, code).astype(np.float64, copy=False).reshape(-1, width)
 
 
 def dig(record: Any, name: str) -> Any:
@@ -170,6 +186,12 @@ def from_records(records: Sequence[Mapping[Any, Any]]) -> Table:
     return table
 
 
+def from_strings(texts: list[str]) -> Table:
+    size = len(texts)
+    column = Column(STRING, np.arange(size), texts)
+    return Table(size, lambda name: [*texts] if name == STRING else [None] * size, columns=[column])
+
+
 def from_frame(frame: Any) -> Table:
     """From a polars or pandas frame. NaN and null are gaps."""
     labels = {str(label): label for label in frame.columns}
@@ -177,15 +199,7 @@ def from_frame(frame: Any) -> Table:
         raise InputError("the frame has two columns with the same name")
     is_pandas = hasattr(frame, "iloc")
 
-    def raw(name: str) -> list[Any]:
-        if name not in labels:
-            outer, _, inner = name.partition(".")
-            return [dig(value, inner) for value in raw(outer)] if inner else [None] * len(frame)
-        series = frame[labels[name]]
-        if is_pandas:
-            return list(series.to_numpy(dtype=object, na_value=None))
-        return list((series.fill_nan(None) if series.dtype.is_float() else series).to_list())
-
+    raw = partial(_frame_values, frame, labels)
     kinds = dict(zip(labels, frame.dtypes, strict=True))
     numbers = tuple(
         n for n, k in kinds.items() if (k.kind in "iuf" if is_pandas else k.is_numeric())
@@ -199,6 +213,17 @@ def from_frame(frame: Any) -> Table:
     others = labels.keys() - numbers
     table.columns += [Column(name, rows, raw(name)) for name in labels if name in others]
     return table
+
+
+def _frame_values(frame: Any, labels: dict[str, Any], name: str) -> list[Any]:
+    if name not in labels:
+        outer, _, inner = name.partition(".")
+        values = _frame_values(frame, labels, outer) if inner else [None] * len(frame)
+        return [dig(value, inner) for value in values]
+    series = frame[labels[name]]
+    if hasattr(series, "iloc"):
+        return list(series.to_numpy(dtype=object, na_value=None))
+    return list((series.fill_nan(None) if series.dtype.is_float() else series).to_list())
 
 
 def from_matrix(matrix: Any) -> Table:
@@ -216,7 +241,8 @@ def from_matrix(matrix: Any) -> Table:
 
 def as_matrix(array: Any) -> Floats:
     """The one layout that the kernels are compiled for."""
-    return np.require(array, np.float64, ["C", "W", "E"])
+    matrix = np.ascontiguousarray(array, np.float64)
+    return matrix if matrix.flags.writeable else matrix.copy()
 
 
 def dense(matrix: Any) -> Floats:
@@ -238,6 +264,8 @@ def as_record(x: Any) -> Mapping[Any, Any]:
 
 def as_table(data: Any) -> Table:
     """From anything that a model's methods take as `X`."""
+    if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "biuf":
+        return from_matrix(as_matrix(data))
     if hasattr(data, "columns"):
         return from_frame(data)
     if isinstance(data, str | bytes | Mapping) or not isinstance(data, Iterable):
@@ -247,6 +275,8 @@ def as_table(data: Any) -> Table:
     if not (isinstance(data, np.ndarray) and data.ndim == 2):
         data = data.to_list() if hasattr(data, "to_list") else list(data)
         first = next((x for x in data if x is not None), None)
+        if isinstance(first, str) and set(map(type, data)) == {str}:
+            return from_strings(data)
         if first is None or isinstance(first, str | Mapping):
             return from_records(_as_records(data))
         data = _as_array(data)

@@ -10,17 +10,20 @@ from typing import Self
 import msgspec
 import numpy as np
 
+from stream_nb import lanes
 from stream_nb.arrays import Floats, Ints
 from stream_nb.calibration import FORMS, set_gaps
-from stream_nb.compiled import fast_log, summing_kernel
+from stream_nb.compiled import inlined, kernel
+from stream_nb.lanes import LANES, load, store, where
 from stream_nb.packing import Saved, pack, unpack
 
 FIRST_TRIAL = 2  # Before it come a probe's prior, and its label and importance.
 LOG_LOSS, ERROR = range(2)
 
-_STRENGTHS = 2.0 ** np.arange(-9, 7)  # Each is twice the last, so squaring steps through them.
+_STRENGTHS = 2.0 ** np.arange(-9, 7)
+_UNTEMPERED = np.ones(1)
 _PROBES_AT_ONCE = 32
-_FIRST_ROUND, _GROWTH, _LONGEST_ROUND = 64, 1.25, 16_384
+_FIRST_ROUND, _GROWTH, _LONGEST_ROUND = 64, 1.25, 32_768
 _KEPT_EACH_ROUND = 0.85
 _LEAST_PROBABILITY = 1e-5  # So that a mislabelled record or two cannot decide everything.
 _ERROR_COST = 2.0  # What a wrong answer adds to its log loss, when candidates are compared.
@@ -39,30 +42,29 @@ class Tuner:
         self.bounds: Ints = np.cumsum([0, *candidates])
         self.choices = np.zeros(len(candidates), np.int64)
         self.strength, self.form = 1.0, 0
-        self.tuned_at = 0  # In records learned.
+        self._schedule(0)
         grid = (len(FORMS), len(_STRENGTHS)) if calibrates else (1, 1)
         self._losses = np.zeros((self.bounds[-1] * self.is_active, 2, *grid))
         self._evidence = np.zeros(2)  # The probes' number and their total importance.
-        self._trials = np.empty((0, 0, 0))
+        self.trials = np.empty((0, 0, 0))  # Where probes leave their scores. `observe` clears it.
 
-    def records_until_round(self, records: int) -> int:
-        due = min(int(self.tuned_at * _GROWTH), self.tuned_at + _LONGEST_ROUND)
-        return max(max(due, _FIRST_ROUND) - records, 1) if self.is_active else 2**62
+    def grow(self, classes: int) -> None:
+        if self.is_active:
+            self.trials = np.zeros((_PROBES_AT_ONCE, FIRST_TRIAL + self.bounds[-1], classes))
 
-    def trials(self, classes: int) -> Floats:
-        """Where probes leave their scores. `observe` clears it."""
-        if self.is_active and self._trials.shape[2] != classes:
-            self._trials = np.zeros((_PROBES_AT_ONCE, FIRST_TRIAL + self.bounds[-1], classes))
-        return self._trials
+    def _schedule(self, tuned_at: int) -> None:
+        self.tuned_at = tuned_at  # In records learned.
+        due = min(int(tuned_at * _GROWTH), tuned_at + _LONGEST_ROUND)
+        self.due_at = max(due, _FIRST_ROUND) if self.is_active else 2**62
 
     def observe(self, probes: int) -> None:
-        weakest = _STRENGTHS[0] if self.calibrates else 1.0
+        strengths = _STRENGTHS if self.calibrates else _UNTEMPERED
         _observe(
-            self._trials, probes, self.bounds, self.choices, weakest, self._losses, self._evidence
+            self.trials, probes, self.bounds, self.choices, strengths, self._losses, self._evidence
         )
 
     def tune(self, records: int) -> None:
-        self.tuned_at = records
+        self._schedule(records)
         probes, importance = self._evidence
         if not probes:
             return
@@ -93,7 +95,8 @@ class Tuner:
         self._losses[self.bounds[kind + 1] :] = self._losses[candidate]
 
     def adopt(self, other: Self) -> None:
-        self.choices[:], self.tuned_at = other.choices, other.tuned_at
+        self._schedule(other.tuned_at)
+        self.choices[:] = other.choices
         self.strength, self.form = other.strength, other.form
         self._losses[:], self._evidence[:] = other._losses, other._evidence
 
@@ -107,7 +110,7 @@ class Tuner:
         }
 
     def restore(self, saved: Saved) -> None:
-        self.tuned_at = msgspec.convert(saved["tuned_at"], int)
+        self._schedule(msgspec.convert(saved["tuned_at"], int))
         choices = np.array(msgspec.convert(saved["choices"], list[int]), np.int64)
         self.strength, self.form = msgspec.convert(saved["calibration"], tuple[float, int])
         self._losses = unpack(saved["losses"], *self._losses.shape, least=-1.0)
@@ -140,57 +143,68 @@ def _best_strengths(log_losses: Floats, errors: Floats) -> tuple[Floats, Floats]
     return _STRENGTHS[at[:, :, 0]] * 2**offset, cost
 
 
-@summing_kernel
+@kernel
 def _observe(
-    trials: Floats, probes: int, bounds: Ints, choices: Ints, weakest: float, losses: Floats,
+    trials: Floats, probes: int, bounds: Ints, choices: Ints, strengths: Floats, losses: Floats,
     evidence: Floats,
 ) -> None:  # fmt: skip
-    classes = trials.shape[2]
-    as_chosen, scores, work = np.empty((1, classes)), np.empty((1, classes)), np.empty((2, classes))
-    grids = np.empty((2, losses.shape[1], losses.shape[2], losses.shape[3]))
-    flat_grids, flat_losses = grids.reshape(2, -1), losses.reshape(len(losses), -1)
+    work, rows = np.empty((4, len(losses) + 1, trials.shape[2])), np.empty(len(losses), np.int64)
+    grids = np.empty((len(losses) + 1, 2, losses.shape[2], losses.shape[3]))
     for probe in range(probes):
-        trial = trials[probe]
-        label, importance = int(trial[1, 0]), trial[1, 1]
-        for c in range(classes):
-            as_chosen[0, c] = 0.0
-            for kind in range(len(choices)):
-                as_chosen[0, c] += trial[FIRST_TRIAL + bounds[kind] + choices[kind], c]
-        _set_losses(grids[0], as_chosen, trial, label, weakest, work)
-        for kind in range(len(choices)):
-            chosen = FIRST_TRIAL + bounds[kind] + choices[kind]
-            for k in range(bounds[kind], bounds[kind + 1]):
-                differs = 0
-                for c in range(classes):
-                    differs |= trial[FIRST_TRIAL + k, c] != trial[chosen, c]
-                    scores[0, c] = as_chosen[0, c] - trial[chosen, c] + trial[FIRST_TRIAL + k, c]
-                if differs:
-                    _set_losses(grids[1], scores, trial, label, weakest, work)
-                for cell in range(flat_losses.shape[1]):
-                    flat_losses[k, cell] += importance * flat_grids[differs, cell]
+        distinct = _set_outcomes(work[0], work[1], rows, trials[probe], bounds, choices)
+        label, importance = int(trials[probe, 1, 0]), trials[probe, 1, 1]
+        _set_losses(grids, work, distinct, label, strengths)
+        _add_losses(losses, grids, rows, importance)
         evidence[0] += 1
         evidence[1] += importance
-        for k in range(len(trial)):
+    trials[:probes].fill(0.0)
+
+
+@inlined
+def _set_outcomes(
+    scores: Floats, priors: Floats, rows: Ints, trial: Floats, bounds: Ints, choices: Ints
+) -> int:
+    """Row 0 gets the scores as chosen, and each candidate that changes them gets another row."""
+    classes, distinct = trial.shape[1], 1
+    for c in range(classes):
+        scores[0, c], priors[0, c] = 0.0, trial[0, c]
+        for kind in range(len(choices)):
+            scores[0, c] += trial[FIRST_TRIAL + bounds[kind] + choices[kind], c]
+    for kind in range(len(choices)):
+        chosen = FIRST_TRIAL + bounds[kind] + choices[kind]
+        for k in range(bounds[kind], bounds[kind + 1]):
+            differs = False
             for c in range(classes):
-                trial[k, c] = 0.0
+                change = trial[FIRST_TRIAL + k, c] - trial[chosen, c]
+                scores[distinct, c], priors[distinct, c] = scores[0, c] + change, trial[0, c]
+                differs |= change != 0
+            rows[k] = distinct if differs else 0
+            distinct += differs
+    return distinct
 
 
-@summing_kernel
-def _set_losses(
-    grid: Floats, scores: Floats, priors: Floats, label: int, weakest: float, work: Floats
-) -> None:
-    odds, bases = work[0], work[1]
-    for form in range(grid.shape[1]):
-        set_gaps(odds, bases, scores, priors, 0, form)
-        for c in range(len(odds)):
-            odds[c] = np.exp(-weakest * odds[c])
-        for s in range(grid.shape[2]):
-            right, total, beaten_by = bases[label] * odds[label], 0.0, 0
-            for c in range(len(odds)):
-                total += bases[c] * odds[c]
-                beaten_by += bases[c] * odds[c] > right * (1 + 1e-9)
-                odds[c] = odds[c] * odds[c] if odds[c] > 1e-100 else 0.0
-            grid[LOG_LOSS, form, s], grid[ERROR, form, s] = right / total, beaten_by > 0
-        for s in range(grid.shape[2]):
-            probability = (grid[LOG_LOSS, form, s] + _LEAST_PROBABILITY) / (1 + _LEAST_PROBABILITY)
-            grid[LOG_LOSS, form, s] = -fast_log(probability)
+@inlined
+def _set_losses(grids: Floats, work: Floats, rows: int, label: int, strengths: Floats) -> None:
+    gaps, bases = work[2], work[3]
+    for form in range(grids.shape[2]):
+        set_gaps(gaps, bases, work[0][:rows], work[1][:rows], form)
+        for row in range(rows):
+            for s in range(0, len(strengths), LANES):
+                strength = 0 - load(strengths, s)
+                right = bases[row, label] * lanes.exp(strength * gaps[row, label])
+                total = most = right
+                for c in range(gaps.shape[1]):
+                    if c != label:
+                        weight = bases[row, c] * lanes.exp(strength * gaps[row, c])
+                        total, most = total + weight, lanes.at_least(weight, most)
+                probability = (right / total + _LEAST_PROBABILITY) * (1 / (1 + _LEAST_PROBABILITY))
+                store(grids, (row, LOG_LOSS, form, s), 0 - lanes.log(probability))
+                store(grids, (row, ERROR, form, s), where(most > right * (1 + 1e-9), 1.0, 0.0))
+
+
+@inlined
+def _add_losses(losses: Floats, grids: Floats, rows: Ints, importance: float) -> None:
+    for k in range(len(rows)):
+        sums, grid = losses[k], grids[rows[k]]
+        for at in range(0, sums.size, LANES):
+            store(sums, at, load(sums, at) + importance * load(grid, at))

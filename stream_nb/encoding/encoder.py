@@ -4,6 +4,7 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,10 @@ from stream_nb.encoding.terms import Cells, Presences, Terms
 from stream_nb.encoding.values import is_gap, is_list, shown, to_flag, to_number, to_word
 from stream_nb.limits import MAX_MAGNITUDE, MAX_RECORD_BYTES
 from stream_nb.schema import COLUMNS, IGNORED, PRESENCE, Field, Schema
-from stream_nb.table import Block, Column, Table, dense, is_sparse
+from stream_nb.table import Block, Column, Table, dense
 
 Encoded = Numbers | Terms | Presences
 
-_LARGEST_CODE = 1e15
 _ADVICE = {
     "numeric": "declare it as a category or ignore it",
     "correlated": "declare it as a category or ignore it",
@@ -45,7 +45,10 @@ class _Strings:
 
     def cells(self, size: int) -> Cells:
         owners = np.array(self.owners).repeat(list(map(len, self.rows)))
-        return Cells(size, tuple(self.fields), np.concatenate(self.rows), owners)
+        order = None
+        if all(rows is self.rows[0] for rows in self.rows):
+            order = np.arange(len(owners)).reshape(len(self.rows), -1).T.ravel()
+        return Cells(size, tuple(self.fields), np.concatenate(self.rows), owners, order)
 
 
 class Encoder:
@@ -70,9 +73,11 @@ class Encoder:
         return dict(self._results())
 
     def _results(self) -> Iterator[tuple[str, Encoded]]:
-        size, pairs = self._table.size, self._schema.options.word_pairs
+        size, options = self._table.size, self._schema.options
         for kind, texts in self._texts.items():
-            self._terms[kind].append(terms.from_texts(texts.cells(size), texts.values, pairs))
+            layers = options.text_layers if kind == "text" else 1
+            part = terms.from_texts(texts.cells(size), texts.values, options.word_pairs, layers)
+            self._terms[kind].append(part)
         for kind, words in self._words.items():
             counts = np.array(words.counts, np.float64)
             self._terms[kind].append(terms.from_words(words.cells(size), words.values, counts))
@@ -137,8 +142,8 @@ class Encoder:
                 terms.from_named_columns(size, block.rows, matrix, block.names)
             )
         elif kind == "binary":
-            flags = (matrix > self._schema.options.binarize).astype(np.float64)
-            self._terms[kind].append(terms.from_flags(size, block.rows, flags, block.names))
+            flags = Block(block.names, block.rows, matrix)
+            self._terms[kind].append(terms.from_flags(size, flags, self._schema.options.binarize))
             for name, given in zip(block.names, ~np.isnan(matrix.T), strict=True):
                 self._given.append((name, 1, block.rows[given]))
         else:
@@ -153,8 +158,8 @@ class Encoder:
         elif kind == "counts":
             self._add_count_vectors(name, rows, matrix)
         elif kind == "binary":
-            flags = _binarised(matrix, self._schema.options.binarize)
-            self._terms[kind].append(terms.from_vectors(self._table.size, rows, flags, name))
+            size, threshold = self._table.size, self._schema.options.binarize
+            self._terms[kind].append(terms.from_vectors(size, rows, matrix, name, threshold))
             self._given.append((name, found.width, rows))
         elif kind != COLUMNS:
             self._add_scalars(kind, Block(element_names(name, found.width), rows, dense(matrix)))
@@ -184,13 +189,11 @@ class Encoder:
 
     def _add_codes(self, block: Block) -> None:
         """Categories that are numbers. In the preset they are codes, as in scikit-learn."""
-        present = ~np.isnan(block.matrix)
-        values = block.matrix[present]
-        if any_outside(values, 0.0, _LARGEST_CODE, False) or (values != np.floor(values)).any():
+        are_codes, rows, owners, codes = numbers.as_codes(block.matrix, block.rows)
+        if are_codes:
+            self._add_code_cells(block.names, rows, owners, codes)
+        else:
             self._add_as_they_came(block)
-            return
-        indexes, owners = map(np.ascontiguousarray, present.nonzero())
-        self._add_code_cells(block.names, block.rows[indexes], owners, values.astype(np.int64))
 
     def _add_code_cells(
         self, names: tuple[str, ...], rows: Ints, owners: Ints, codes: Ints
@@ -201,13 +204,11 @@ class Encoder:
             listed = [name for name, f in self._schema.fields.items() if f.kind == "category"]
             least = dict(zip(listed, np.resize(options.min_categories, len(listed)), strict=True))
             extents = np.maximum(extents, np.array([least[name] for name in names])[owners])
-        cells = Cells(self._table.size, names, rows, owners)
+        cells = Cells(self._table.size, names, rows, owners, np.arange(len(rows)))
         self._terms["category"].append(terms.from_codes(cells, codes, extents))
 
     def _add_categories(self, column: Column, misfit: numbers.Misfit) -> None:
-        rows, words = column.rows, column.values
-        if column.types != {str}:
-            rows, words = _exploded(column, _tags, misfit)
+        rows, words = _strings(column, _tags, misfit)
         if self._schema.options.preset and any(map(str.isdecimal, words)):
             is_code = np.array([w.isdecimal() and len(w) < 16 and w == str(int(w)) for w in words])
             codes = np.array(words, object)[is_code].astype(np.int64)
@@ -216,10 +217,8 @@ class Encoder:
         self._words["category"].add(column.name, rows, words)
 
     def _add_texts(self, kind: str, column: Column, misfit: numbers.Misfit) -> None:
-        rows, texts = column.rows, column.values
-        if column.types != {str}:
-            rows, texts = _exploded(column, lambda value: [" ".join(_tags(value))], misfit)
-        if max(map(len, texts), default=0) > MAX_RECORD_BYTES:
+        rows, texts = _strings(column, lambda value: [" ".join(_tags(value))], misfit)
+        if not self._table.is_bounded and max(map(len, texts), default=0) > MAX_RECORD_BYTES:
             for row, text in zip(rows.tolist(), texts, strict=True):
                 if len(text) > MAX_RECORD_BYTES:
                     self.refused[row] = f"field {shown(column.name)} is over the limit of 16 MiB"
@@ -269,17 +268,14 @@ def _grouped(
     return [(found, tuple(names[at] for at in own), np.array(own)) for found, own in groups.items()]
 
 
-def _binarised(matrix: Any, threshold: float) -> Any:
-    if is_sparse(matrix) and threshold >= 0:
-        matrix = matrix.astype(np.float64, copy=True)
-        matrix.sum_duplicates()
-        matrix.data = np.heaviside(matrix.data - threshold, 0.0)
-        return matrix
-    matrix = dense(matrix)
-    flags = (matrix > threshold).astype(np.float64)
-    if any_outside(matrix.ravel(), -np.inf, np.inf, False):
-        flags[np.isnan(matrix)] = np.nan
-    return flags
+def _strings(
+    column: Column, parts_of: Callable[[Any], list[str]], misfit: numbers.Misfit
+) -> tuple[Ints, list[str]]:
+    if column.types == {str}:
+        return column.rows, column.values
+    if column.types == {str, NoneType}:
+        return column.rows, [value or "" for value in column.values]
+    return _exploded(column, parts_of, misfit)
 
 
 def _exploded(

@@ -3,16 +3,17 @@
 import functools
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
-from stream_nb.arrays import Floats
+from stream_nb.arrays import Floats, Ints
 from stream_nb.compiled import kernel
 from stream_nb.encoding.values import is_gap, is_list
-from stream_nb.table import Block, Column
+from stream_nb.table import Block, Column, packed
 
 Misfit = Callable[[int, Any], None]
 
@@ -46,6 +47,9 @@ def scalars(column: Column, convert: Callable[[Any], float], misfit: Misfit) -> 
 
 def vectors(column: Column, width: int, convert: Callable[[Any], float], misfit: Misfit) -> Column:
     """A column of lists as a column whose values are a matrix, without the rows that are gaps."""
+    for code in "qd" if column.types == {list} else "":
+        with suppress(struct.error):
+            return Column(column.name, column.rows, packed(column.values, width, code))
     matrix = np.empty((len(column.rows), width))
     pack = struct.Struct(f"{width}d").pack_into
     rows: list[int] = []
@@ -78,11 +82,25 @@ def joined(size: int, blocks: list[Block]) -> Numbers:
 
 
 @kernel
-def _scatter(part: Floats, rows: Any, columns: Any, matrix: Floats) -> None:
+def _scatter(part: Floats, rows: Ints, columns: Ints, matrix: Floats) -> None:
     for i in range(len(rows)):
         for j in range(len(columns)):
             if part[i, j] == part[i, j]:
                 matrix[rows[i], columns[j]] = part[i, j]
+
+
+@kernel
+def as_codes(matrix: Floats, rows: Ints) -> tuple[bool, Ints, Ints, Ints]:
+    """Whether every value is a whole number from 0 to 1e15; then each one's row, column and self."""
+    cells, count, are_codes = np.empty((3, matrix.size), np.int64), 0, True
+    for i in range(len(rows)):
+        for j in range(matrix.shape[1]):
+            value = matrix[i, j]
+            if value == value:
+                are_codes &= (value >= 0) & (value <= 1e15) & (value == np.floor(value))
+                cells[0, count], cells[1, count], cells[2, count] = rows[i], j, value
+                count += 1
+    return are_codes, cells[0][:count], cells[1][:count], cells[2][:count]
 
 
 @kernel

@@ -13,8 +13,8 @@ import numpy as np
 from stream_nb.arrays import Flags, Floats, Indexes, Ints, Keys, Letters
 from stream_nb.compiled import kernel
 from stream_nb.encoding import tokens
+from stream_nb.encoding.collecting import TOKENS, TOKENS_AND_PAIRS, WHOLE, collect
 from stream_nb.encoding.words import (
-    EXTENT,
     FIELD,
     SALT,
     START,
@@ -22,12 +22,12 @@ from stream_nb.encoding.words import (
     Words,
     field_seeds,
     key_of,
-    new_slots,
-    slot_of,
+    spell,
     spell_numbers,
 )
+from stream_nb.table import Block, dense
 
-RAW, DAMPED = range(2)
+_NO_ROLES = np.empty(0, np.uint8)
 _NO_FLOATS = np.empty(0)
 _NO_INTS = np.empty(0, np.int64)
 
@@ -59,43 +59,54 @@ class Cells:
     fields: tuple[str, ...]
     row: Ints
     field: Ints
+    order: Ints | None = None  # What sorts them by row, if that is known.
 
 
-def from_texts(cells: Cells, texts: Sequence[str], pairs: bool) -> Terms:
-    return _collected(cells, *tokens.tokenise(texts, pairs), layers=2)
+def from_texts(cells: Cells, texts: Sequence[str], pairs: bool, layers: int) -> Terms:
+    reading = TOKENS_AND_PAIRS if pairs else TOKENS
+    return _collected(cells, *spell(tokens.folded(texts)), _NO_FLOATS, _NO_INTS, reading, layers)
 
 
 def from_words(cells: Cells, words: Sequence[str], counts: Floats = _NO_FLOATS) -> Terms:
-    letters, bounds = tokens.spell(words)
-    spans = np.column_stack((bounds[:-1], bounds[1:]))
-    return _collected(cells, letters, spans, np.arange(len(bounds)), counts)
+    return _collected(cells, *spell(words), counts, _NO_INTS)
 
 
 def from_codes(cells: Cells, codes: Ints, extents: Ints, counts: Floats = _NO_FLOATS) -> Terms:
     """From whole numbers below 1e15. An extent of 0 makes one a word like any other."""
-    return _collected(cells, *spell_numbers(codes), np.arange(len(codes) + 1), counts, extents)
+    return _collected(cells, *spell_numbers(codes), counts, extents)
 
 
 def from_named_columns(size: int, rows: Ints, matrix: Floats, names: tuple[str, ...]) -> Terms:
     """From count fields, which are words of one bag. A zero is kept: it makes its word known."""
-    return Terms(*_entries(matrix, rows, size, True), _bag(names))
+    return Terms(*_entries(matrix, rows, size, True, np.nan), _bag(names))
 
 
-def from_flags(size: int, rows: Ints, matrix: Floats, names: tuple[str, ...]) -> Terms:
-    return Terms(*_entries(matrix, rows, size, False), _flags(names))
+def from_flags(size: int, block: Block, threshold: float) -> Terms:
+    """From binary fields. One that is a gap has no entry."""
+    matrix = np.where(np.isnan(block.matrix), -np.inf, block.matrix)
+    return Terms(*_entries(matrix, block.rows, size, False, threshold), _flags(block.names))
 
 
-def from_vectors(size: int, rows: Ints, matrix: Any, name: str) -> Terms:
-    """From a dense or sparse matrix whose columns are positions in one field."""
+def from_vectors(size: int, rows: Ints, matrix: Any, name: str, threshold: float = np.nan) -> Terms:
+    """From a dense or sparse matrix whose columns are positions in one field.
+
+    With a `threshold`, each value but NaN becomes whether it is over that.
+    """
     width = matrix.shape[1]
-    if isinstance(matrix, np.ndarray):
-        return Terms(*_entries(matrix, rows, size, False), _positions(name, width))
+    if isinstance(matrix, np.ndarray) or threshold < 0:
+        entries = _entries(dense(matrix), rows, size, False, threshold)
+        return Terms(*entries, _positions(name, width))
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
     values = matrix.data.astype(np.float64)
-    if width <= matrix.nnz and matrix.has_canonical_format:
+    if threshold == threshold:
+        values = np.where(np.isnan(values), values, values > threshold)
+    if width <= 4 * matrix.nnz:
         starts, word = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
         return Terms(starts, word, values[None], _positions(name, width))
     owners = np.repeat(rows, np.diff(matrix.indptr))
-    cells = Cells(size, (name,), owners, np.zeros_like(owners))
+    cells = Cells(size, (name,), owners, np.zeros_like(owners), np.arange(len(owners)))
     return from_codes(cells, matrix.indices.astype(np.int64), np.full_like(owners, width), values)
 
 
@@ -132,7 +143,7 @@ def joined(parts: list[Terms]) -> Terms:
 
 @functools.lru_cache(maxsize=16)
 def _bag(names: tuple[str, ...]) -> Words:
-    letters, bounds = tokens.spell(names)
+    letters, bounds = spell(names)
     return _listed(("",), letters, 0, 0, bounds[:-1], bounds[1:])
 
 
@@ -143,12 +154,12 @@ def _flags(names: tuple[str, ...]) -> Words:
 
 @functools.lru_cache(maxsize=16)
 def _positions(name: str, width: int) -> Words:
-    letters, spans = spell_numbers(np.arange(width))
-    return _listed((name,), letters, 0, width, spans[:, 0], spans[:, 1])
+    letters, bounds = spell_numbers(np.arange(width))
+    return _listed((name,), letters, 0, width, bounds[:-1], bounds[1:])
 
 
 def _listed(fields: tuple[str, ...], letters: Letters, *columns: Ints | int) -> Words:
-    facts = np.column_stack(np.broadcast_arrays(*columns))
+    facts, letters = np.column_stack(np.broadcast_arrays(*columns)), letters.copy()
     return Words(fields, keys_of(field_seeds(fields), facts, letters), facts, letters)
 
 
@@ -164,7 +175,7 @@ def keys_of(seeds: Keys, facts: Ints, letters: Letters) -> Keys:
 
 @kernel
 def _entries(
-    matrix: Floats, rows: Ints, size: int, keep_zeros: bool
+    matrix: Floats, rows: Ints, size: int, keep_zeros: bool, threshold: float
 ) -> tuple[Ints, Indexes, Floats]:
     """Drop the NaNs if zeros are kept, and otherwise the zeros."""
     starts = np.zeros(size + 1, np.int64)
@@ -175,6 +186,8 @@ def _entries(
         for column in range(matrix.shape[1]):
             # Writing always and advancing sometimes has no branch to mispredict.
             value = matrix[index, column]
+            if threshold == threshold:
+                value = 1.0 if value > threshold else (0.0 if value == value else value)
             word[count], values[0, count] = column, value
             count += np.uint64(value == value if keep_zeros else value != 0)
         starts[rows[index] + 1] = count
@@ -184,73 +197,13 @@ def _entries(
 
 
 def _collected(
-    cells: Cells,
-    letters: Letters,
-    spans: Ints,
-    firsts: Ints,
-    counts: Floats = _NO_FLOATS,
-    extents: Ints = _NO_INTS,
+    cells: Cells, text: Letters, bounds: Ints, counts: Floats, extents: Ints, reading: int = WHOLE,
     layers: int = 1,
-) -> Terms:
-    order = cells.row.argsort(kind="stable")
-    seeds = field_seeds(cells.fields)
-    starts, word, values, keys, facts = _collect(
-        cells.size, order, cells.row, cells.field, seeds, letters, spans, firsts, counts, extents,
-        layers, SALT,
+) -> Terms:  # fmt: skip
+    order = cells.row.argsort(kind="stable") if cells.order is None else cells.order
+    roles = _NO_ROLES if reading == WHOLE else tokens.roles()
+    starts, word, values, keys, facts, letters = collect(
+        cells.size, order, cells.row, cells.field, field_seeds(cells.fields), text, bounds, counts,
+        extents, reading, roles, layers, SALT,
     )  # fmt: skip
     return Terms(starts, word, values, Words(cells.fields, keys, facts, letters))
-
-
-@kernel
-def _collect(
-    size: int, order: Ints, row: Ints, field: Ints, seeds: Keys, letters: Letters, spans: Ints,
-    firsts: Ints, counts: Floats, extents: Ints, layers: int, salt: np.uint64,
-) -> tuple[Ints, Indexes, Floats, Keys, Ints]:  # fmt: skip
-    """Number the distinct words, and add up each cell's repeats. Empty words are dropped."""
-    starts = np.zeros(size + 1, np.int64)
-    word, values = np.empty(len(spans), np.uint32), np.empty((layers, len(spans)))
-    keys, facts = np.empty(len(spans) + 1, np.uint64), np.empty((len(spans) + 1, 4), np.int64)
-    latest_entry = np.empty(len(spans) + 1, np.int64)
-    slots = new_slots(len(spans))
-    words = entries = 0
-    for cell in order:
-        first_entry = entries
-        for piece in range(firsts[cell], firsts[cell + 1]):
-            start, stop = spans[piece, 0], spans[piece, 1]
-            if start == stop:
-                continue
-            key = key_of(seeds[field[cell]], letters, start, stop)
-            slot = slot_of(slots, keys, key, salt)
-            if slots[slot] == 0:
-                words += 1
-                slots[slot], keys[words], latest_entry[words] = words, key, -1
-                facts[words, FIELD], facts[words, START], facts[words, STOP] = (
-                    field[cell],
-                    start,
-                    stop,
-                )
-                facts[words, EXTENT] = extents[piece] if len(extents) else 0
-            found = slots[slot]
-            if latest_entry[found] < first_entry:
-                latest_entry[found], word[entries], values[RAW, entries] = entries, found - 1, 0.0
-                entries += 1
-            values[RAW, latest_entry[found]] += counts[piece] if len(counts) else 1.0
-        if layers > DAMPED:
-            _damp(values, first_entry, entries)
-        starts[row[cell] + 1] = entries
-    for index in range(size):
-        starts[index + 1] = max(starts[index + 1], starts[index])
-    return starts, word, values, keys[1 : words + 1], facts[1 : words + 1]
-
-
-@kernel
-def _damp(values: Floats, start: int, stop: int) -> None:
-    """Logarithmic counts, scaled to unit length (Rennie et al., 2003, sections 4.1 and 4.3)."""
-    squares = 0.0
-    for entry in range(start, stop):
-        count = values[RAW, entry]
-        values[DAMPED, entry] = 1.0 if count == 1.0 else np.log2(1.0 + count)
-        squares += values[DAMPED, entry] ** 2
-    scale = 1.0 / np.sqrt(squares)
-    for entry in range(start, stop):
-        values[DAMPED, entry] *= scale

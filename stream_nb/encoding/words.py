@@ -3,20 +3,18 @@
 import functools
 import hashlib
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stream_nb.arrays import Ints, Keys, Letters
-from stream_nb.compiled import kernel
-from stream_nb.encoding.tokens import read
+from stream_nb.arrays import Indexes, Ints, Keys, Letters
+from stream_nb.compiled import inlined, kernel
 
 # A word with an extent is a position: a column of a vector, or a category's code. Its field has
 # at least that many words, and each of them counts whether or not it has been seen.
 FIELD, EXTENT, START, STOP = range(4)
-
-Slots = NDArray[np.int32]
 
 # Slots are chosen with a secret, so that no sender can craft words that pile up in one place.
 SALT = np.uint64(secrets.randbits(64) | 1)
@@ -41,47 +39,72 @@ def field_seeds(fields: tuple[str, ...]) -> Keys:
     return np.frombuffer(bytearray().join(digests), np.uint64)
 
 
-@kernel
+def spell(strings: Sequence[str]) -> tuple[Letters, Ints]:
+    """The strings' code points end to end, and where each string starts and the last one ends."""
+    letters = np.frombuffer("".join(strings).encode("utf-32-le", "surrogatepass"), np.uint32)
+    if len(strings) < 32:
+        return letters, np.array([0, *accumulate(map(len, strings))])
+    bounds = np.zeros(len(strings) + 1, np.int64)
+    np.fromiter(map(len, strings), np.int64, len(strings)).cumsum(out=bounds[1:])
+    return letters, bounds
+
+
+def spell_numbers(numbers: Ints) -> tuple[Letters, Ints]:
+    """As `spell`, for whole numbers below 1e16."""
+    letters, bounds = _digits(numbers)
+    letters.flags.writeable = False  # As `spell` gives them, so that kernels compile once.
+    return letters, bounds
+
+
+def read(letters: Letters) -> str:
+    return letters.tobytes().decode("utf-32-le", "surrogatepass")
+
+
+@inlined
+def mixed(key: np.uint64, letter: np.uint32) -> np.uint64:
+    key = (key ^ np.uint64(letter)) * np.uint64(0x9E3779B97F4A7C15)
+    return key ^ key >> np.uint64(29)
+
+
+@inlined
 def key_of(seed: np.uint64, letters: Letters, start: int, stop: int) -> np.uint64:
     """A 64-bit hash. Among ten million words, two share one with a chance of 3 in a million."""
-    key = seed
-    for at in range(start, stop):
-        key = (key ^ np.uint64(letters[np.uint64(at)])) * np.uint64(0x9E3779B97F4A7C15)
-        key ^= key >> np.uint64(29)
-    return key
+    for at in range(np.uint64(start), np.uint64(stop)):
+        seed = mixed(seed, letters[at])
+    return seed
 
 
 @kernel
-def new_slots(words: int) -> Slots:
-    """An empty hash table that `words` fill no more than half."""
-    size = 16
-    while size < 2 * words:
-        size *= 2
-    return np.zeros(size, np.int32)
+def slots_for(keys: Keys, size: int, room: int, salt: np.uint64) -> Indexes:
+    """A hash table of `keys[1:size]`, which `room` words fill no more than half."""
+    length = 16
+    while length < 2 * room:
+        length *= 2
+    slots = np.zeros(length, np.uint32)
+    for row in range(1, size):
+        slots[slot_of(slots, keys, keys[row], salt)] = row
+    return slots
 
 
-@kernel
-def slot_of(slots: Slots, keys: Keys, key: np.uint64, salt: np.uint64) -> np.uint64:
+@inlined
+def slot_of(slots: Indexes, keys: Keys, key: np.uint64, salt: np.uint64) -> np.uint64:
     """The slot that holds `key`'s word, or the empty one where it belongs. Word 0 means empty."""
     mask = np.uint64(len(slots) - 1)
     slot = (key * salt) >> np.uint64(32) & mask
-    while slots[slot] != 0 and keys[np.uint64(slots[slot])] != key:
+    while slots[slot] != 0 and keys[slots[slot]] != key:
         slot = (slot + np.uint64(1)) & mask
     return slot
 
 
 @kernel
-def spell_numbers(numbers: Ints) -> tuple[Letters, Ints]:
-    """The digits of whole numbers, and each one's (start, stop) in them."""
-    letters = np.empty(16 * len(numbers), np.uint32)
-    spans = np.empty((len(numbers), 2), np.int64)
-    at = len(letters)
+def _digits(numbers: Ints) -> tuple[Letters, Ints]:
+    letters, bounds = np.empty(16 * len(numbers), np.uint32), np.zeros(len(numbers) + 1, np.int64)
     for index in range(len(numbers)):
-        spans[index, 1] = at
-        rest = np.uint64(numbers[index])
-        while rest or at == spans[index, 1]:
-            at -= 1
-            letters[at] = 48 + rest % np.uint64(10)
+        rest, end, limit = np.uint64(numbers[index]), bounds[index] + 1, np.uint64(10)
+        while limit <= rest:
+            end, limit = end + 1, limit * np.uint64(10)
+        for at in range(end - 1, bounds[index] - 1, -1):
+            letters[at] = np.uint64(48) + rest % np.uint64(10)
             rest //= np.uint64(10)
-        spans[index, 0] = at
-    return letters, spans
+        bounds[index + 1] = end
+    return letters[: bounds[-1]], bounds

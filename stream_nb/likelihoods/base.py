@@ -8,6 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from stream_nb.arrays import Flags, Floats, Ints
+from stream_nb.compiled import inlined
 from stream_nb.packing import Saved
 
 # The columns of `Lesson.steps`. To forget, a class does not shrink all that it holds, which would
@@ -35,6 +36,12 @@ class Lesson:
     def for_scoring(cls, rows: int, inflation: Floats) -> Self:
         steps, scores = np.full((rows, 4), -1.0), np.zeros((rows, len(inflation)))
         return cls(0, rows, steps, inflation, scores, np.empty((0, 0, 0)))
+
+
+@inlined
+def turns(candidates: int, probe: int, scores: Floats) -> range:
+    """A probe is scored under each candidate. A last turn gives any record its real score."""
+    return range(0 if probe >= 0 else candidates, candidates + (1 if len(scores) else 0))
 
 
 @dataclass(slots=True)
@@ -97,6 +104,10 @@ class Likelihood(ABC, Generic[Bound]):
     @property
     @abstractmethod
     def nbytes(self) -> int: ...
+
+    def evictable_bytes(self, classes: int) -> int:
+        """What its words would take with that many classes."""
+        return 0
 
     @abstractmethod
     def dump(self) -> Saved: ...

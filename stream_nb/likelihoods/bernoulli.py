@@ -10,11 +10,13 @@ from typing import Self
 
 import numpy as np
 
-from stream_nb.arrays import Flags, Floats, Indexes, Ints, enlarged, with_room
-from stream_nb.compiled import fast_log, kernel, summing_kernel
+from stream_nb import lanes
+from stream_nb.arrays import Flags, Floats, Indexes, Ints, enlarged
+from stream_nb.compiled import inlined, kernel
 from stream_nb.encoding.terms import Presences, Terms
 from stream_nb.encoding.words import EXTENT, FIELD
 from stream_nb.errors import InputError
+from stream_nb.lanes import LANES, Lanes, load, store
 from stream_nb.likelihoods.base import GAIN, INFLATION, LABEL, PROBE, ROUNDING, Lesson, Transfer
 from stream_nb.likelihoods.counted import LEAST_ALPHA, NAMED, WIDTH, Counted, Placed
 from stream_nb.likelihoods.vocabulary import NOWHERE
@@ -24,6 +26,8 @@ from stream_nb.packing import Saved
 # The table's layers. A field's total, in layer PRESENT, is the weight of the records that had it.
 PRESENT, MISSING = range(2)
 _LEVELS = 32
+_COUNTS = np.arange(float(_LEVELS))
+_BLANK, _SEEN = range(2)
 
 # `busy` lists rows in column ROW, up to the length in its first cell, and marks them in IS_BUSY.
 _ROW, _IS_BUSY = range(2)
@@ -47,7 +51,7 @@ class Bernoulli(Counted[PlacedPresences]):
     def _fit_vocabulary(self) -> None:
         super()._fit_vocabulary()
         self._levels = enlarged(self._levels, len(self.totals), self.table.shape[2], 0)
-        self._busy = with_room(self._busy, self.vocabulary.size)
+        self._busy = enlarged(self._busy, len(self.table), 0)
 
     def bind(self, data: Presences, learned: Flags | None) -> PlacedPresences:
         return PlacedPresences(self.place(data.terms, learned), data.given, data.widths)
@@ -113,7 +117,7 @@ class Bernoulli(Counted[PlacedPresences]):
     def _recount(self) -> None:
         super()._recount()
         self._levels = np.zeros((len(self.totals), self.table.shape[2], _LEVELS))
-        self._busy = np.zeros((self.vocabulary.size, 2), np.int64)
+        self._busy = np.zeros((len(self.table), 2), np.int64)
         rows = np.arange(self.vocabulary.size)
         _tally_all(rows, 1, self.table, self.vocabulary.facts, self._levels, self._busy)
 
@@ -125,7 +129,7 @@ class Bernoulli(Counted[PlacedPresences]):
         return f"Bernoulli, alpha {self.candidates[choice, 0]:g}"
 
 
-@kernel
+@inlined
 def _tally(row: int, change: int, table: Floats, facts: Ints, levels: Floats, busy: Ints) -> None:
     """Call with -1 before a word's counts change, and with 1 after."""
     if row == NOWHERE or busy[row, _IS_BUSY]:
@@ -148,39 +152,40 @@ def _tally_all(
         _tally(row, change, table, facts, levels, busy)
 
 
-@summing_kernel
-def _log_absent(present: float, seen: float, alpha: float) -> float:
-    return fast_log((max(seen - present, 0.0) + alpha) / (max(seen, 0.0) + 2 * alpha))
+@inlined
+def _log_absent(present: Lanes, seen: Lanes, alpha: Lanes) -> Lanes:
+    absent = lanes.at_least(seen - present, 0.0)
+    return lanes.log((absent + alpha) / (lanes.at_least(seen, 0.0) + 2 * alpha))
 
 
-@summing_kernel
+@inlined
 def _set_absences(
     c: int, alpha: float, table: Floats, totals: Floats, facts: Ints, levels: Floats, busy: Ints,
-    scratch: Floats, blank: Floats, absences: Floats,
+    scratch: Floats, absences: Floats,
 ) -> None:  # fmt: skip
     """For each field, the score of a word never seen, and what the seen words' absence adds."""
     for field in range(len(totals)):
-        total = totals[field, PRESENT, c]
-        blank[field, c], absences[field, c] = _log_absent(0.0, total, alpha), 0.0
-        for count in range(1, _LEVELS):
-            words = levels[field, c, count]
-            if words:
-                absences[field, c] += words * (_log_absent(count, total, alpha) - blank[field, c])
-    for n in range(busy[0, _ROW]):
-        row = np.uint64(busy[n + 1, _ROW])
-        total = totals[np.uint64(facts[row, FIELD]), PRESENT, c]
-        scratch[0, n], scratch[1, n] = table[row, PRESENT, c], total - table[row, MISSING, c]
-    for n in range(busy[0, _ROW]):
-        scratch[0, n] = _log_absent(scratch[0, n], scratch[1, n], alpha)
-    current, run = 0, 0.0
-    for n in range(busy[0, _ROW]):
-        field = facts[np.uint64(busy[n + 1, _ROW]), FIELD]
-        if field != current:
-            absences[current, c] += run
-            current, run = field, 0.0
-        run += scratch[0, n] - blank[np.uint64(field), c]
-    if run:
-        absences[current, c] += run
+        seen, added = lanes.repeated(totals[field, PRESENT, c]), lanes.repeated(0.0)
+        blank = _log_absent(lanes.repeated(0.0), seen, alpha)
+        for level in range(0, _LEVELS, LANES):
+            words = load(levels, (field, c, level))
+            if lanes.anywhere(words > 0):
+                added += words * (_log_absent(load(_COUNTS, level), seen, alpha) - blank)
+        absences[field, _BLANK, c] = lanes.largest(blank)
+        absences[field, _SEEN, c] = lanes.total(added)
+    n = 0
+    while n < busy[0, _ROW]:
+        field, run = facts[busy[n + 1, _ROW], FIELD], 0
+        while n < busy[0, _ROW] and facts[np.uint64(busy[n + 1, _ROW]), FIELD] == field:
+            row = np.uint64(busy[n + 1, _ROW])
+            scratch[0, np.uint64(run)] = table[row, PRESENT, np.uint64(c)]
+            scratch[1, np.uint64(run)] = table[row, MISSING, np.uint64(c)]
+            n, run = n + 1, run + 1
+        present, missing, added = scratch[0][:run], scratch[1][:run], lanes.repeated(0.0)
+        for at in range(0, run, LANES):
+            seen = totals[field, PRESENT, c] - load(missing, at)
+            added += _log_absent(load(present, at), seen, alpha) - absences[field, _BLANK, c]
+        absences[field, _SEEN, c] += lanes.total(added)
 
 
 @kernel
@@ -191,87 +196,90 @@ def _sweep(
     scores: Floats, trials: Floats, first_trial: int, start: int, stop: int,
 ) -> None:  # fmt: skip
     classes = len(inflation)
-    alphas, score, is_stale = np.empty(classes), np.empty(classes), np.ones(classes, np.bool_)
+    alphas, is_stale = np.empty(classes), np.empty(classes, np.bool_)
     for c in range(classes):
-        alphas[c] = alpha * inflation[c]
-    blank, absences = np.empty((len(totals), classes)), np.empty((len(totals), classes))
-    scratch, present = np.empty((2, busy[0, _ROW] + len(rows))), np.empty((2, len(rows)), np.uint32)
+        alphas[c], is_stale[c] = alpha * inflation[c], True
+    absences, work = np.empty((len(totals), 2, classes)), np.empty((2, busy[0, _ROW] + len(rows)))
 
     for i in range(start, stop):
         probe = int(steps[i, PROBE])
         if probe >= 0 or len(scores):
             for c in range(classes):
                 if is_stale[c]:
-                    _set_absences(
-                        c, alphas[c], table, totals, facts, levels, busy, scratch, blank, absences
-                    )
-                is_stale[c], score[c] = False, 0.0
-            for own, field in enumerate(fields):
-                if given[i, own] and field >= 0:
-                    size = sizes[field, NAMED] + sizes[field, WIDTH]
-                    for c in range(classes):
-                        score[c] += absences[field, c] + size * blank[field, c]
-            count = 0
-            for entry in range(starts[i], starts[i + 1]):
-                w = word[entry]
-                row, field = rows[w], fields[their_facts[w, FIELD]]
-                if field < 0 or not (
-                    sizes[field, WIDTH] if their_facts[w, EXTENT] else mentions[row]
-                ):
-                    continue
-                if values[0, entry] > 0:
-                    present[0, count], present[1, count] = row, field
-                    count += 1
-                elif values[0, entry] != 0:  # NaN: a gap, which takes the word's absence back.
-                    for c in range(classes):
-                        seen = totals[field, PRESENT, c] - table[row, MISSING, c]
-                        score[c] -= _log_absent(table[row, PRESENT, c], seen, alphas[c])
-            for c in range(classes):
-                score[c] += _log_odds(present, count, table, totals, c, alphas[c], scratch)
+                    _set_absences(c, alphas[c], table, totals, facts, levels, busy, work, absences)
+                    is_stale[c] = False
+            for c in range(0, classes, LANES):
+                score = _all_absent(given, i, fields, sizes, absences, c) + _presence(
+                    starts[i], starts[i + 1], word, values, their_facts, rows, fields, table,
+                    mentions, sizes, totals, c, lanes.at_least(load(alphas, c), alpha),
+                )  # fmt: skip
                 if len(scores):
-                    scores[i, c] += score[c]
+                    store(scores, (i, c), load(scores, (i, c)) + score)
                 if probe >= 0:
-                    trials[probe, first_trial, c] = score[c]
+                    store(trials, (probe, first_trial, c), score)
 
-        label = int(steps[i, LABEL])
+        label, gain = int(steps[i, LABEL]), steps[i, GAIN]
         if label < 0:
             continue
         alphas[label], is_stale[label] = alpha * steps[i, INFLATION], True
-        for own, field in enumerate(fields):
+        for own in range(len(fields)):
             if given[i, own]:
-                totals[field, PRESENT, label] += steps[i, GAIN]
-                sizes[field, WIDTH] = max(sizes[field, WIDTH], widths[own])
-        for entry in range(starts[i], starts[i + 1]):
+                totals[fields[own], PRESENT, label] += gain
+                sizes[fields[own], WIDTH] = max(sizes[fields[own], WIDTH], widths[own])
+        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
             row = np.uint64(rows[word[entry]])
-            sizes[facts[row, FIELD], NAMED] += mentions[row] == 0 and facts[row, EXTENT] == 0
+            if mentions[row] == 0:
+                sizes[facts[row, FIELD], NAMED] += facts[row, EXTENT] == 0
             mentions[row] += 1
-            if values[0, entry] != 0:
-                is_quiet = not busy[row, _IS_BUSY]
-                if is_quiet:
-                    _tally(rows[word[entry]], -1, table, facts, levels, busy)
-                table[row, PRESENT if values[0, entry] > 0 else MISSING, label] += steps[i, GAIN]
-                if is_quiet:
-                    _tally(rows[word[entry]], 1, table, facts, levels, busy)
+            _count(row, values[0, entry], np.uint64(label), gain, table, facts, levels, busy)
 
 
-@summing_kernel
-def _log_odds(
-    present: Indexes,
-    count: int,
-    table: Floats,
-    totals: Floats,
-    c: int,
-    alpha: float,
-    scratch: Floats,
-) -> float:
-    """What the present words add to a score that took them all for absent."""
-    for n in range(count):
-        row, field = present[0, n], present[1, n]
-        scratch[0, n] = table[row, PRESENT, c]
-        scratch[1, n] = totals[field, PRESENT, c] - table[row, MISSING, c]
-    total = 0.0
-    for n in range(count):
-        total += fast_log(
-            (scratch[0, n] + alpha) / (max(scratch[1, n] - scratch[0, n], 0.0) + alpha)
-        )
-    return total
+@inlined
+def _all_absent(given: Flags, i: int, fields: Ints, sizes: Ints, absences: Floats, c: int) -> Lanes:
+    score = lanes.repeated(0.0)
+    for own in range(len(fields)):
+        field = fields[own]
+        if given[i, own] and field >= 0:
+            size = sizes[field, NAMED] + sizes[field, WIDTH]
+            score += load(absences, (field, _SEEN, c)) + size * load(absences, (field, _BLANK, c))
+    return score
+
+
+@inlined
+def _presence(
+    first: int, last: int, word: Indexes, values: Floats, their_facts: Ints, rows: Ints,
+    fields: Ints, table: Floats, mentions: Floats, sizes: Ints, totals: Floats, c: int,
+    alpha: Lanes,
+) -> Lanes:  # fmt: skip
+    """What a record's words add to a score that took them all for absent."""
+    score = lanes.repeated(0.0)
+    for entry in range(np.uint64(first), np.uint64(last)):
+        w = word[entry]
+        row, field = np.uint64(rows[w]), fields[np.uint64(their_facts[w, FIELD])]
+        if mentions[row] > 0 or (field >= 0 and their_facts[w, EXTENT] and sizes[field, WIDTH]):
+            present = load(table, (row, PRESENT, c))
+            seen = load(totals, (np.uint64(field), PRESENT, c)) - load(table, (row, MISSING, c))
+            if values[0, entry] > 0:
+                absent = lanes.at_least(seen - present, 0.0)
+                score += lanes.log((present + alpha) / (absent + alpha))
+            elif values[0, entry] != 0:  # NaN: a gap, which takes the word's absence back.
+                score -= _log_absent(present, seen, alpha)
+    return score
+
+
+@inlined
+def _count(
+    row: np.uint64, value: float, label: np.uint64, gain: float, table: Floats, facts: Ints,
+    levels: Floats, busy: Ints,
+) -> None:  # fmt: skip
+    count = table[row, PRESENT, label]
+    if value > 0 and busy[row, _IS_BUSY]:
+        table[row, PRESENT, label] += gain
+    elif value > 0 and gain == 1 and count + 1 < _LEVELS:
+        levels[facts[row, FIELD], label, int(count)] -= 1
+        levels[facts[row, FIELD], label, int(count) + 1] += 1
+        table[row, PRESENT, label] += 1
+    elif value != 0:
+        _tally(int(row), -1, table, facts, levels, busy)
+        table[row, PRESENT if value > 0 else MISSING, label] += gain
+        _tally(int(row), 1, table, facts, levels, busy)

@@ -46,18 +46,22 @@ class Counted(Likelihood[Bound]):
 
     def _fit_vocabulary(self) -> None:
         words, fields = self.vocabulary.size, len(self.vocabulary.fields)
-        self.table, self.mentions = with_room(self.table, words), with_room(self.mentions, words)
+        self.table = with_room(self.table, words)
+        self.mentions = enlarged(self.mentions, len(self.table))
         if self.totals.shape[::2] != (fields, self.table.shape[2]):
             self.sizes = enlarged(self.sizes, fields, 0)
             self.totals = enlarged(self.totals, fields, 0, self.table.shape[2])
 
     def place(self, terms: Terms, learned: Flags | None) -> Placed:
-        fields = self.vocabulary.field_numbers(terms.words.fields, add=learned is not None)
-        if learned is None:
-            return Placed(terms, self.vocabulary.rows(terms.words, fields, None), fields)
-        wanted = _words_in(terms.starts, terms.word, learned, len(terms.words.keys))
-        rows = self.vocabulary.rows(terms.words, fields, wanted)
-        self._fit_vocabulary()
+        vocabulary, words = self.vocabulary, terms.words
+        fields = vocabulary.field_numbers(words.fields, add=learned is not None)
+        rows, missing = vocabulary.find(words)
+        if learned is not None:
+            if missing:
+                wanted = _words_in(terms.starts, terms.word, learned, len(rows))
+                vocabulary.add(words, fields, wanted, rows, missing)
+            if vocabulary.size > len(self.table) or len(vocabulary.fields) > len(self.totals):
+                self._fit_vocabulary()
         return Placed(terms, rows, fields)
 
     def _place_other(self, other: Self, add: bool) -> tuple[Ints, Ints]:
@@ -65,7 +69,9 @@ class Counted(Likelihood[Bound]):
         words = other.vocabulary.words
         fields = self.vocabulary.field_numbers(words.fields, add)
         is_live = other.mentions[: other.vocabulary.size] > 0
-        rows = self.vocabulary.rows(words, fields, is_live if add else None)
+        rows, missing = self.vocabulary.find(words)
+        if add and missing:
+            self.vocabulary.add(words, fields, is_live, rows, missing)
         self._fit_vocabulary()
         return np.where(is_live, rows, NOWHERE), fields
 
@@ -115,9 +121,9 @@ class Counted(Likelihood[Bound]):
 
     @property
     def nbytes(self) -> int:
-        return self.nbytes_with(self.table.shape[2])
+        return self.evictable_bytes(self.table.shape[2])
 
-    def nbytes_with(self, classes: int) -> int:
+    def evictable_bytes(self, classes: int) -> int:
         return self.vocabulary.nbytes + self.vocabulary.size * self._row_bytes(classes)
 
     def _row_bytes(self, classes: int) -> int:

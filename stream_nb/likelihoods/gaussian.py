@@ -5,11 +5,13 @@ from typing import Self
 
 import numpy as np
 
+from stream_nb import lanes
 from stream_nb.arrays import Flags, Floats, enlarged
-from stream_nb.compiled import LOG_2, bits_of, float_of, kernel, summing_kernel
+from stream_nb.compiled import inlined, kernel
 from stream_nb.encoding.numbers import Numbers
 from stream_nb.encoding.values import shown
 from stream_nb.errors import InputError
+from stream_nb.lanes import LANES, Lanes, load, store, where
 from stream_nb.likelihoods.base import (
     GAIN,
     INFLATION,
@@ -19,6 +21,7 @@ from stream_nb.likelihoods.base import (
     Lesson,
     Likelihood,
     Transfer,
+    turns,
 )
 from stream_nb.likelihoods.columns import Columns
 from stream_nb.limits import MAX_MAGNITUDE, MAX_NUMERIC_COLUMNS
@@ -34,9 +37,20 @@ POOLED = 0
 
 # A variance floor is a share of the column's OWN variance, plus one of the LARGEST column's.
 OWN, LARGEST = range(2)
-_FLOORS = [(1e-3, 0), (1e-9, 0), (0.03, 0), (0.3, 0), (0, 1e-6), (0, 0.01), (0, 0.1), (0, 0.3)]
+_FLOORS = [
+    (1e-3, 0),
+    (1e-9, 0),
+    (0.03, 0),
+    (0.3, 0),
+    (0, 1e-9),
+    (0, 1e-6),
+    (0, 0.01),
+    (0, 0.1),
+    (0, 0.3),
+]
 
 _MOST_PRECISION = 1e100  # With values within ±1e100, every score stays finite.
+_COLUMNS_TO_A_LOG = 1000 * LANES  # The product of a thousand mantissas cannot overflow.
 
 
 class Gaussian(Likelihood[Floats]):
@@ -70,7 +84,7 @@ class Gaussian(Likelihood[Floats]):
     ) -> tuple[list[str], Floats]:
         given = np.flatnonzero(~np.isnan(bound[row]))
         shares = _by_column(bound, row, self.moments, self.candidates, choice)
-        return [self.columns.names[column] for column in given], shares[given]
+        return [self.columns.names[column] for column in given], shares.T[given]
 
     def telling(self, inflation: Floats, choice: int, top: int) -> Iterator[tuple[int, str, float]]:
         weight, mean, m2 = self.moments[:, :3].transpose(1, 0, 2)
@@ -208,95 +222,107 @@ def sweep(
     x: Floats, steps: Floats, moments: Floats, candidates: Floats, scores: Floats, trials: Floats,
     first_trial: int, pools_unweighted: bool, choice: int, start: int, stop: int,
 ) -> None:  # fmt: skip
-    floors = np.empty(x.shape[1])
-    classes, width = len(moments) - 1, x.shape[1]
-    floors_are_stale = True
+    floors, floors_are_for = np.empty(x.shape[1]), -1
     for i in range(start, stop):
         probe = int(steps[i, PROBE])
-        if probe >= 0:
-            for k in range(len(candidates)):
+        for turn in turns(len(candidates), probe, scores):
+            is_trial = turn < len(candidates)
+            k = turn if is_trial else choice
+            if floors_are_for != k:
                 _set_floors(floors, moments, candidates[k, OWN], candidates[k, LARGEST])
-                for c in range(classes):
-                    trials[probe, first_trial + k, c] = _score(
-                        x, i, moments, c + 1, floors, 0, width
-                    )
-            floors_are_stale = True
-        if len(scores):
-            if floors_are_stale:
-                _set_floors(floors, moments, candidates[choice, OWN], candidates[choice, LARGEST])
-                floors_are_stale = False
-            for c in range(classes):
-                scores[i, c] += _score(x, i, moments, c + 1, floors, 0, width)
+                floors_are_for = k
+            for c in range(len(moments) - 1):
+                score = _score(x, i, moments, c + 1, floors)
+                if is_trial:
+                    trials[probe, first_trial + k, c] = score
+                else:
+                    scores[i, c] += score
         label = int(steps[i, LABEL])
         if label >= 0:
             weight = 1.0 if pools_unweighted else steps[i, GAIN] / steps[i, INFLATION]
-            _learn(x, i, moments, POOLED, weight)
-            _learn(x, i, moments, label + 1, steps[i, GAIN])
-            floors_are_stale = True
+            for row, gain in ((POOLED, weight), (label + 1, steps[i, GAIN])):
+                _learn(x, i, moments, row, gain)
+            floors_are_for = -1
 
 
-@kernel
+@inlined
 def _learn(x: Floats, i: int, moments: Floats, row: int, gain: float) -> None:
-    for j in range(x.shape[1]):
-        value, before = x[i, j], moments[row, WEIGHT, j]
-        added = gain if value == value else 0.0
-        gap = value - moments[row, MEAN, j] if value == value else 0.0
+    for j in range(0, x.shape[1], LANES):
+        value = load(x, (i, j))
+        before, mean = load(moments, (row, WEIGHT, j)), load(moments, (row, MEAN, j))
+        m2, nonzero = load(moments, (row, M2, j)), load(moments, (row, NONZERO, j))
+        added, gap = where(value == value, gain, 0.0), where(value == value, value - mean, 0.0)
         share = added / (before + gain)
-        moments[row, WEIGHT, j] = before + added
-        moments[row, MEAN, j] += gap * share
-        moments[row, M2, j] += gap * gap * (before * share)
-        moments[row, NONZERO, j] += added if value != 0 else 0.0
+        store(moments, (row, WEIGHT, j), before + added)
+        store(moments, (row, MEAN, j), mean + gap * share)
+        store(moments, (row, M2, j), m2 + gap * gap * (before * share))
+        store(moments, (row, NONZERO, j), nonzero + where(value == 0, 0.0, added))
 
 
-@summing_kernel
+@inlined
 def _set_floors(floors: Floats, moments: Floats, own: float, largest: float) -> None:
-    """A column that has never varied says nothing about the class, and is marked with -1."""
-    for j in range(len(floors)):
-        m2 = moments[POOLED, M2, j]
-        floors[j] = m2 / moments[POOLED, WEIGHT, j] if m2 > 0 else 0.0
-    most = 0  # The bits of positive floats sort as they do, and a maximum of integers vectorises.
-    for j in range(len(floors) if largest else 0):
-        most = max(most, bits_of(floors[j]))
-    shared = largest * float_of(most)
-    for j in range(len(floors)):
-        floors[j] = own * floors[j] + shared if floors[j] > 0 else -1.0
+    """A column that has never varied says nothing about the class. Only its floor is 0."""
+    most = lanes.repeated(0.0)
+    for j in range(0, len(floors) if largest else 0, LANES):
+        most = lanes.at_least(_pooled_variances(moments, j), most)
+    shared = largest * lanes.largest(most) + 1e-300
+    for j in range(0, len(floors), LANES):
+        variance = _pooled_variances(moments, j)
+        store(floors, j, where(variance > 0, own * variance + shared, 0.0))
 
 
-@summing_kernel
-def _score(
-    x: Floats, i: int, moments: Floats, row: int, floors: Floats, start: int, stop: int
-) -> float:
-    """The log-density, but for a constant. A class that has not seen a column uses the pool's.
+@inlined
+def _pooled_variances(moments: Floats, j: int) -> Lanes:
+    m2 = load(moments, (POOLED, M2, j))
+    return where(m2 > 0, m2 / load(moments, (POOLED, WEIGHT, j)), 0.0)
+
+
+@inlined
+def _fit(
+    x: Floats, i: int, moments: Floats, row: int, floors: Floats, j: int
+) -> tuple[Lanes, Lanes]:
+    """Precisions, and squared distances in standard deviations. A gap gives 1 and 0.
+
+    A class that has not seen a column uses the pool's.
+    """
+    value, floor = load(x, (i, j)), load(floors, j)
+    weight, mean = load(moments, (row, WEIGHT, j)), load(moments, (row, MEAN, j))
+    m2, counts = load(moments, (row, M2, j)), (value == value) & (floor > 0)
+    if lanes.anywhere(counts & (weight == 0)):
+        mean = where(weight > 0, mean, load(moments, (POOLED, MEAN, j)))
+        m2 = where(weight > 0, m2, load(moments, (POOLED, M2, j)))
+        weight = where(weight > 0, weight, load(moments, (POOLED, WEIGHT, j)))
+    precision = where(counts, weight / (m2 + weight * floor), 1.0)
+    precision = where(precision < _MOST_PRECISION, precision, _MOST_PRECISION)
+    gap = where(counts, value - mean, 0.0)
+    return precision, gap * gap * precision
+
+
+@inlined
+def _score(x: Floats, i: int, moments: Floats, row: int, floors: Floats) -> float:
+    """The log-density, but for a constant.
 
     The variances change with every record, so their logarithms cannot be kept. Instead the
-    mantissas are multiplied and the exponents added, and one logarithm serves a thousand columns.
+    mantissas are multiplied and the exponents added, and one logarithm serves many columns.
     """
-    total = 0.0
-    while start < stop:
-        squares, mantissas, exponents = 0.0, 1.0, 0
-        for j in range(np.uint64(start), np.uint64(min(start + 1000, stop))):
-            weight, mean, m2 = moments[row, WEIGHT, j], moments[row, MEAN, j], moments[row, M2, j]
-            pooled_weight, pooled_mean = moments[POOLED, WEIGHT, j], moments[POOLED, MEAN, j]
-            pooled_m2, value, floor = moments[POOLED, M2, j], x[i, j], floors[j]
-            mean, m2 = (mean if weight > 0 else pooled_mean), (m2 if weight > 0 else pooled_m2)
-            weight = weight if weight > 0 else pooled_weight
-            precision = weight / (m2 + weight * floor)
-            precision = precision if precision < _MOST_PRECISION else _MOST_PRECISION
-            counts = (value == value) & (floor >= 0)
-            squares += (value - mean) * (value - mean) * precision if counts else 0.0
-            bits = bits_of(precision if counts else 1.0)
-            exponents += (bits >> 52) - 1023
-            mantissas *= float_of(bits & 0xFFFFFFFFFFFFF | 1023 << 52)
-        total += np.log(mantissas) + exponents * LOG_2 - squares
-        start += 1000
-    return 0.5 * total
+    total = lanes.repeated(0.0)
+    for start in range(0, len(floors), _COLUMNS_TO_A_LOG):
+        mantissas, exponents = lanes.repeated(1.0), lanes.repeated(0.0)
+        for j in range(start, min(start + _COLUMNS_TO_A_LOG, len(floors)), LANES):
+            precision, squares = _fit(x, i, moments, row, floors, j)
+            mantissas *= lanes.mantissa(precision)
+            exponents += lanes.exponent(precision)
+            total -= squares
+        total += lanes.log(mantissas) + exponents * lanes.LOG_2
+    return 0.5 * float(lanes.total(total))
 
 
 @kernel
 def _by_column(x: Floats, i: int, moments: Floats, candidates: Floats, choice: int) -> Floats:
-    floors, shares = np.empty(x.shape[1]), np.empty((x.shape[1], len(moments) - 1))
+    floors, shares = np.empty(x.shape[1]), np.empty((len(moments) - 1, x.shape[1]))
     _set_floors(floors, moments, candidates[choice, OWN], candidates[choice, LARGEST])
-    for j in range(len(shares)):
-        for c in range(shares.shape[1]):
-            shares[j, c] = _score(x, i, moments, c + 1, floors, j, j + 1)
+    for c in range(len(shares)):
+        for j in range(0, len(floors), LANES):
+            precision, squares = _fit(x, i, moments, c + 1, floors, j)
+            store(shares, (c, j), 0.5 * (lanes.log(precision) - squares))
     return shares

@@ -8,13 +8,18 @@ from typing import Self
 
 import numpy as np
 
+from stream_nb import lanes
 from stream_nb.arrays import Flags, Floats, Indexes, Ints
-from stream_nb.compiled import fast_log, kernel, summing_kernel
-from stream_nb.encoding.terms import DAMPED, RAW, Terms
+from stream_nb.compiled import inlined, kernel
+from stream_nb.encoding.collecting import DAMPED, RAW
+from stream_nb.encoding.terms import Terms
 from stream_nb.encoding.words import EXTENT, FIELD
-from stream_nb.likelihoods.base import GAIN, INFLATION, LABEL, PROBE, Lesson, Transfer
+from stream_nb.lanes import LANES, Lanes, load, store
+from stream_nb.likelihoods.base import GAIN, INFLATION, LABEL, PROBE, Lesson, Transfer, turns
 from stream_nb.likelihoods.counted import LEAST_ALPHA, NAMED, WIDTH, Counted, Placed
 from stream_nb.options import Options
+
+_WORDS, _FIELDS = range(2)
 
 ALPHA, LAYER, COMPLEMENT = range(3)
 _CANDIDATES = {
@@ -34,7 +39,7 @@ _CANDIDATES = {
 
 class Multinomial(Counted[Placed]):
     def __init__(self, options: Options, kind: str) -> None:
-        super().__init__(layers=2 if kind == "text" and not options.preset else 1)
+        super().__init__(layers=options.text_layers if kind == "text" else 1)
         if options.smoothing == "auto":
             self.candidates = np.array(_CANDIDATES[kind], np.float64)
         else:
@@ -138,10 +143,8 @@ def _sweep(
     longest = 0
     for i in range(start, stop):
         longest = max(longest, starts[i + 1] - starts[i])
-    # A record's known words, and then its fields, as (row, value in each layer).
-    word_rows, word_values = np.empty(longest, np.uint32), np.empty((table.shape[1], longest))
-    field_rows, field_values = np.empty(longest, np.uint32), np.empty((table.shape[1], longest))
-    scratch = np.empty((2, longest))
+    # A record's known words and its fields, as rows of `table` and `totals` with their values.
+    listed, listed_values = np.empty((2, longest), np.uint32), np.empty((2, 2, longest))
     deflation = np.empty(len(inflation))
     for c in range(len(inflation)):
         deflation[c] = 1.0 / inflation[c]
@@ -151,17 +154,15 @@ def _sweep(
         probe = int(steps[i, PROBE])
         if len(scores) or probe >= 0:
             words, runs = _gather(
-                first, last, word, values, facts, rows, fields, mentions, sizes,
-                word_rows, word_values, field_rows, field_values,
+                first, last, word, values, facts, rows, fields, mentions, sizes, listed,
+                listed_values,
             )  # fmt: skip
-            for k in range(
-                0 if probe >= 0 else len(candidates), len(candidates) + bool(len(scores))
-            ):
-                is_trial = k < len(candidates)
+            for turn in turns(len(candidates), probe, scores):
+                is_trial = turn < len(candidates)
                 _score(
-                    table, word_rows, word_values, words, totals, field_rows, field_values, runs,
-                    sizes, deflation, candidates, k if is_trial else choice, scratch,
-                    trials[probe, first_trial + k] if is_trial else scores[i],
+                    table, totals, sizes, listed, listed_values, words, runs, deflation, candidates,
+                    turn if is_trial else choice, trials, probe if is_trial else -1,
+                    first_trial + turn, scores, i,
                 )  # fmt: skip
         label = int(steps[i, LABEL])
         if label >= 0:
@@ -172,83 +173,93 @@ def _sweep(
             deflation[label] = 1.0 / steps[i, INFLATION]
 
 
-@kernel
+@inlined
 def _gather(
     first: np.uint64, last: np.uint64, word: Indexes, values: Floats, facts: Ints, rows: Ints,
-    fields: Ints, mentions: Floats, sizes: Ints, word_rows: Indexes, word_values: Floats,
-    field_rows: Indexes, field_values: Floats,
-) -> tuple[int, int]:  # fmt: skip
+    fields: Ints, mentions: Floats, sizes: Ints, listed: Indexes, listed_values: Floats,
+) -> tuple[np.uint64, np.uint64]:  # fmt: skip
     """Lists a record's known words, and each run of them from one field with its total."""
-    words, runs, current = 0, 0, -1
-    for entry in range(first, last):
-        w = word[entry]
-        row, field, extent = rows[w], fields[np.uint64(facts[w, FIELD])], facts[w, EXTENT]
-        if field < 0 or (extent > sizes[field, WIDTH] if extent else mentions[row] == 0):
-            continue
-        if values[RAW, entry] == 0:
-            continue
-        if field != current:
-            current = field_rows[runs] = field
-            for layer in range(len(field_values)):
-                field_values[layer, runs] = 0.0
-            runs += 1
-        word_rows[words] = row
-        for layer in range(len(word_values)):
-            word_values[layer, words] = values[layer, entry]
-            field_values[layer, runs - 1] += values[layer, entry]
-        words += 1
+    words = runs = np.uint64(0)
+    entry, top, one = first, np.uint64(len(values) - 1), np.uint64(1)
+    while entry < last:
+        own = facts[word[entry], FIELD]
+        field, words_before, raw, damped = fields[own], words, 0.0, 0.0
+        width = sizes[field, WIDTH] if field >= 0 else 0
+        while entry < last and facts[word[entry], FIELD] == own:
+            row = np.uint64(rows[word[entry]])
+            if mentions[row] > 0 or 0 < facts[word[entry], EXTENT] <= width:
+                listed[_WORDS, words] = row
+                listed_values[_WORDS, RAW, words] = values[RAW, entry]
+                listed_values[_WORDS, DAMPED, words] = values[top, entry]
+                raw, damped = raw + values[RAW, entry], damped + values[top, entry]
+                words += one
+            entry += one
+        if words > words_before:
+            listed[_FIELDS, runs] = field
+            listed_values[_FIELDS, RAW, runs], listed_values[_FIELDS, DAMPED, runs] = raw, damped
+            runs += one
     return words, runs
 
 
-@kernel
+@inlined
 def _score(
-    table: Floats, word_rows: Indexes, word_values: Floats, words: int, totals: Floats,
-    field_rows: Indexes, field_values: Floats, runs: int, sizes: Ints, deflation: Floats,
-    candidates: Floats, k: int, scratch: Floats, out: Floats,
+    table: Floats, totals: Floats, sizes: Ints, listed: Indexes, listed_values: Floats,
+    words: np.uint64, runs: np.uint64, deflation: Floats, candidates: Floats, k: int,
+    trials: Floats, probe: int, trial: int, scores: Floats, i: int,
 ) -> None:  # fmt: skip
     """Adds Σ value × log((count + α) / (total + α × size)); for a complement, takes it away."""
     alpha, layer = candidates[k, ALPHA], np.uint64(candidates[k, LAYER])
-    sign = -1.0 if candidates[k, COMPLEMENT] else 1.0
-    for n in range(words):
-        scratch[1, n] = alpha
-    _add_logs(table, layer, word_rows, word_values, words, deflation, sign, scratch, sign, out)
-    for n in range(runs):
-        scratch[1, n] = alpha * (sizes[field_rows[n], NAMED] + sizes[field_rows[n], WIDTH])
-    _add_logs(totals, layer, field_rows, field_values, runs, deflation, sign, scratch, -sign, out)
+    is_complement = candidates[k, COMPLEMENT] > 0
+    out = trials[probe, trial] if probe >= 0 else scores[i]
+    for c in range(0, len(deflation), LANES):
+        score = lanes.repeated(0.0)
+        for n in range(words):
+            count = _counts(table, listed[_WORDS, n], layer, c, deflation, is_complement)
+            score += listed_values[_WORDS, layer, n] * lanes.log(count + alpha)
+        for n in range(runs):
+            field = listed[_FIELDS, n]
+            total = _counts(totals, field, layer, c, deflation, is_complement)
+            size = sizes[field, NAMED] + sizes[field, WIDTH]
+            score -= listed_values[_FIELDS, layer, n] * lanes.log(total + alpha * size)
+        store(out, c, load(out, c) + (-1.0 if is_complement else 1.0) * score)
 
 
-@summing_kernel
-def _add_logs(
-    counts: Floats, layer: np.uint64, rows: Indexes, values: Floats, size: int, deflation: Floats,
-    sign: float, scratch: Floats, factor: float, out: Floats,
-) -> None:  # fmt: skip
-    """`scratch[1]` brings each row's smoothing."""
-    for n in range(size):
-        everywhere = 0.0
-        for c in range(len(out) if sign < 0 else 0):
-            everywhere += counts[rows[n], layer, c] * deflation[c]
-        scratch[0, n] = everywhere
-    for c in range(len(out)):
-        total, scale = 0.0, sign * deflation[c]
-        for n in range(size):
-            count = scratch[0, n] + scale * counts[rows[n], layer, c]
-            total += values[layer, n] * fast_log((count if count > 0 else 0.0) + scratch[1, n])
-        out[c] += factor * total
+@inlined
+def _counts(
+    counts: Floats, row: np.uint32, layer: np.uint64, c: int, deflation: Floats, is_complement: bool
+) -> Lanes:
+    """The counts of the classes from `c` on or, for each of them, of all the other classes."""
+    own = load(counts, (row, layer, c)) * load(deflation, c)
+    if not is_complement:
+        return own
+    everywhere = lanes.repeated(0.0)
+    for other in range(0, len(deflation), LANES):
+        everywhere += load(counts, (row, layer, other)) * load(deflation, other)
+    return lanes.at_least(lanes.total(everywhere) - own, 0.0)
 
 
-@kernel
+@inlined
 def _learn(
     first: np.uint64, last: np.uint64, word: Indexes, values: Floats, facts: Ints, rows: Ints,
     fields: Ints, table: Floats, mentions: Floats, sizes: Ints, totals: Floats, label: np.uint64,
     gain: float,
 ) -> None:  # fmt: skip
-    for entry in range(first, last):
-        w = word[entry]
-        row, field = np.uint64(rows[w]), np.uint64(fields[np.uint64(facts[w, FIELD])])
-        if mentions[row] == 0:
-            sizes[field, NAMED] += facts[w, EXTENT] == 0
-            sizes[field, WIDTH] = max(sizes[field, WIDTH], facts[w, EXTENT])
-        mentions[row] += 1
-        for layer in range(table.shape[1]):
-            table[row, layer, label] += gain * values[layer, entry]
-            totals[field, layer, label] += gain * values[layer, entry]
+    entry, has_damped = first, table.shape[1] > DAMPED
+    while entry < last:
+        own = facts[word[entry], FIELD]
+        field, raw, damped = fields[own], 0.0, 0.0
+        while entry < last and facts[word[entry], FIELD] == own:
+            row = np.uint64(rows[word[entry]])
+            if mentions[row] == 0:
+                sizes[field, NAMED] += facts[word[entry], EXTENT] == 0
+                sizes[field, WIDTH] = max(sizes[field, WIDTH], facts[word[entry], EXTENT])
+            mentions[row] += 1
+            table[row, RAW, label] += gain * values[RAW, entry]
+            raw += values[RAW, entry]
+            if has_damped:
+                table[row, DAMPED, label] += gain * values[DAMPED, entry]
+                damped += values[DAMPED, entry]
+            entry += np.uint64(1)
+        totals[field, RAW, label] += gain * raw
+        if has_damped:
+            totals[field, DAMPED, label] += gain * damped

@@ -3,9 +3,8 @@
 import msgspec
 import numpy as np
 
-from stream_nb.arrays import Flags, Ints, Keys, Letters, with_room
+from stream_nb.arrays import Flags, Indexes, Ints, Keys, Letters, with_room
 from stream_nb.compiled import kernel
-from stream_nb.encoding import tokens
 from stream_nb.encoding.terms import keys_of
 from stream_nb.encoding.words import (
     EXTENT,
@@ -13,11 +12,12 @@ from stream_nb.encoding.words import (
     SALT,
     START,
     STOP,
-    Slots,
     Words,
     field_seeds,
-    new_slots,
+    read,
     slot_of,
+    slots_for,
+    spell,
 )
 from stream_nb.limits import MAX_FIELDS
 from stream_nb.packing import Saved, pack, unpack, unpack_names
@@ -30,15 +30,19 @@ class Vocabulary:
     def __init__(self) -> None:
         self.fields: dict[str, int] = {}
         self._salt = SALT
+        self._last_fields: tuple[tuple[str, ...], Ints] = (), np.empty(0, np.int64)
         self._index(np.zeros(1, np.uint64), np.zeros((1, 4), np.int64), np.empty(0, np.uint32))
 
     def _index(self, keys: Keys, facts: Ints, letters: Letters) -> None:
         self.size, self._keys, self._facts, self._letters = len(keys), keys, facts, letters
-        self._slots = _slots_for(keys, self.size, self.size, self._salt)
+        self._spelled = len(letters)
+        self._slots = slots_for(keys, self.size, self.size, self._salt)
 
     @property
     def words(self) -> Words:
-        return Words(tuple(self.fields), self._keys[: self.size], self.facts, self._letters)
+        return Words(
+            tuple(self.fields), self._keys[: self.size], self.facts, self._letters[: self._spelled]
+        )
 
     @property
     def facts(self) -> Ints:
@@ -46,28 +50,36 @@ class Vocabulary:
 
     @property
     def nbytes(self) -> int:
-        return BYTES_PER_WORD * self.size + 4 * int(self._facts[self.size - 1, STOP])
+        return BYTES_PER_WORD * self.size + 4 * self._spelled
 
     def field_numbers(self, names: tuple[str, ...], add: bool) -> Ints:
         """Our number for each field, or -1."""
-        if add:
-            return np.array([self.fields.setdefault(n, len(self.fields)) for n in names], np.int64)
-        return np.array([self.fields.get(name, -1) for name in names], np.int64)
+        known_names, numbers = self._last_fields
+        if names != known_names:
+            for name in names if add else ():
+                self.fields.setdefault(name, len(self.fields))
+            numbers = np.array([self.fields.get(name, -1) for name in names], np.int64)
+            if self.fields.keys() >= set(names):
+                self._last_fields = names, numbers
+        return numbers
 
-    def rows(self, words: Words, fields: Ints, wanted: Flags | None) -> Ints:
-        """The row of each word. Those `wanted` are added if they are new."""
-        rows, missing, letters = _find(self._slots, self._keys, words.keys, words.facts, self._salt)
-        if wanted is not None and missing:
-            size = self.size + missing
+    def find(self, words: Words) -> tuple[Ints, int]:
+        """The row of each word, and how many are NOWHERE."""
+        rows = np.empty(len(words.keys), np.int64)
+        return rows, _find(self._slots, self._keys, words.keys, self._salt, rows)
+
+    def add(self, words: Words, fields: Ints, wanted: Flags, rows: Ints, missing: int) -> None:
+        """Give a row to each `wanted` word that `find` left without."""
+        size = self.size + missing
+        if size > len(self._keys):
             self._keys, self._facts = with_room(self._keys, size), with_room(self._facts, size)
-            self._letters = with_room(self._letters, self._facts[self.size - 1, STOP] + letters)
-            if 2 * size > len(self._slots):
-                self._slots = _slots_for(self._keys, self.size, size, self._salt)
-            self.size = _insert(
-                self._slots, self._keys, self._facts, self._letters, self.size, self._salt,
-                words.keys, words.facts, words.letters, fields, wanted, rows,
-            )  # fmt: skip
-        return rows
+        self._letters = with_room(self._letters, self._spelled + len(words.letters))
+        if 2 * size > len(self._slots):
+            self._slots = slots_for(self._keys, self.size, size, self._salt)
+        self.size, self._spelled = _insert(
+            self._slots, self._keys, self._facts, self._letters, self.size, self._salt,
+            words.keys, words.facts, words.letters, fields, wanted, rows,
+        )  # fmt: skip
 
     def keep(self, kept: Flags) -> None:
         """Drop every other word. The rest keep their order."""
@@ -86,14 +98,14 @@ class Vocabulary:
             "field": pack(field),
             "extent": pack(extent),
             "length": pack(stop - start),
-            "letters": tokens.read(self._letters[: stop[-1]]).encode(errors="surrogatepass"),
+            "letters": read(self._letters[: stop[-1]]).encode(errors="surrogatepass"),
         }
 
     def restore(self, saved: Saved) -> None:
         self.fields = unpack_names(saved["fields"])
         size = msgspec.convert(saved["size"], int)
         text = msgspec.convert(saved["letters"], bytes).decode(errors="surrogatepass")
-        letters, _ = tokens.spell([text])
+        letters = spell([text])[0].copy()
         lengths = unpack(saved["length"], size, most=len(letters)).astype(np.int64)
         if size < 1 or lengths.sum() != len(letters) or len(self.fields) > 2 * MAX_FIELDS:
             raise ValueError("the words do not match their letters")
@@ -112,33 +124,20 @@ class Vocabulary:
 
 
 @kernel
-def _slots_for(keys: Keys, size: int, room: int, salt: np.uint64) -> Slots:
-    slots = new_slots(room)
-    for row in range(1, size):
-        slots[slot_of(slots, keys, keys[row], salt)] = row
-    return slots
-
-
-@kernel
-def _find(
-    slots: Slots, keys: Keys, their_keys: Keys, their_facts: Ints, salt: np.uint64
-) -> tuple[Ints, int, int]:
-    rows = np.empty(len(their_keys), np.int64)
-    missing = letters = 0
+def _find(slots: Indexes, keys: Keys, their_keys: Keys, salt: np.uint64, rows: Ints) -> int:
+    missing = 0
     for word in range(len(rows)):
         rows[word] = slots[slot_of(slots, keys, their_keys[word], salt)]
-        if rows[word] == NOWHERE:
-            missing += 1
-            letters += their_facts[word, STOP] - their_facts[word, START]
-    return rows, missing, letters
+        missing += rows[word] == NOWHERE
+    return missing
 
 
 @kernel
 def _insert(
-    slots: Slots, keys: Keys, facts: Ints, letters: Letters, size: int, salt: np.uint64,
+    slots: Indexes, keys: Keys, facts: Ints, letters: Letters, size: int, salt: np.uint64,
     their_keys: Keys, their_facts: Ints, their_letters: Letters, fields: Ints, wanted: Flags,
     rows: Ints,
-) -> int:  # fmt: skip
+) -> tuple[int, int]:  # fmt: skip
     for word in range(len(rows)):
         if rows[word] != NOWHERE or not wanted[word]:
             continue
@@ -153,4 +152,4 @@ def _insert(
             slots[slot], keys[size] = size, their_keys[word]
             size += 1
         rows[word] = slots[slot]
-    return size
+    return size, facts[size - 1, STOP]

@@ -1,0 +1,105 @@
+"""The presets against scikit-learn's one-shot `fit`, the only safe oracle."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn import naive_bayes
+from sklearn.datasets import load_digits
+from sklearn.feature_extraction.text import CountVectorizer
+
+import stream_nb
+
+PRESETS = [
+    ("GaussianNB", {}),
+    ("GaussianNB", {"var_smoothing": 0.01, "priors": [0.1] * 10}),
+    ("MultinomialNB", {}),
+    ("MultinomialNB", {"alpha": 0.1, "fit_prior": False}),
+    ("ComplementNB", {}),
+    ("ComplementNB", {"norm": True}),
+    ("BernoulliNB", {}),
+    ("BernoulliNB", {"binarize": 8.0, "alpha": 0.5}),
+    ("CategoricalNB", {}),
+    ("CategoricalNB", {"min_categories": 20}),
+]
+NAMES = [name for name, options in PRESETS if not options]
+DIGITS, LABELS = (part[:400] for part in load_digits(return_X_y=True))
+
+
+def assert_close(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize(("name", "options"), PRESETS)
+@given(cuts=st.lists(st.integers(0, 400), max_size=6), weighted=st.booleans())
+def test_any_batches_give_the_one_shot_fit(name, options, cuts, weighted):
+    weights = np.random.default_rng(0).uniform(0.1, 3, 400) if weighted else np.ones(400)
+    model = getattr(stream_nb, name)(**options)
+    for rows in np.split(np.arange(400), sorted(cuts)):
+        model.partial_fit(DIGITS[rows], LABELS[rows], sample_weight=weights[rows])
+    oracle = getattr(naive_bayes, name)(**options).fit(DIGITS, LABELS, sample_weight=weights)
+    assert_close(model.predict_proba(DIGITS), oracle.predict_proba(DIGITS))
+    assert_close(np.exp(model.predict_log_proba(DIGITS)), oracle.predict_proba(DIGITS))
+    assert_close(model.class_count_, oracle.class_count_)
+    assert model.score(DIGITS, LABELS) == oracle.score(DIGITS, LABELS)
+
+
+@pytest.mark.parametrize("name", NAMES[:4])
+def test_test_then_train_gives_each_row_the_fit_of_the_rows_before(name):
+    answers = getattr(stream_nb, name)().test_then_train(DIGITS, LABELS)
+    assert not answers[0].any()
+    for row in (30, 31, 200, 399):
+        oracle = getattr(naive_bayes, name)().fit(DIGITS[:row], LABELS[:row])
+        assert_close(answers[row], oracle.predict_proba(DIGITS[[row]])[0])
+
+
+FORMS = {
+    "sparse": sparse.csr_matrix,
+    "sparse columns": sparse.csc_array,
+    "float32, column order": lambda X: np.asfortranarray(X, np.float32),
+    "uint8": lambda X: X.astype(np.uint8),
+    "lists": np.ndarray.tolist,
+    "pandas": pd.DataFrame,
+    "polars": pl.DataFrame,
+    "dicts": lambda X: [dict(enumerate(row)) for row in X.tolist()],
+    "vector field": lambda X: [{"pixels": row} for row in X.tolist()],
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("name", [*NAMES, "NaiveBayes"])
+def test_every_form_of_input_gives_the_same_answers(name, form):
+    if (name, form) == ("CategoricalNB", "vector field"):
+        pytest.skip("a list in a category field is a list of tags")
+    expected = getattr(stream_nb, name)().fit(DIGITS, LABELS).predict_proba(DIGITS)
+    X = FORMS[form](DIGITS)
+    assert_close(getattr(stream_nb, name)().fit(X, LABELS).predict_proba(X), expected)
+
+
+@pytest.mark.parametrize("name", ["MultinomialNB", "ComplementNB", "BernoulliNB"])
+def test_raw_text_gives_the_fit_of_its_counts(name):
+    random = np.random.default_rng(0)
+    labels = random.integers(11, size=900)
+    texts = [" ".join(f"w{w % 3000 + y}" for w in random.zipf(1.2, 25)) for y in labels]
+    counter = CountVectorizer().fit(texts[:800])
+    oracle = getattr(naive_bayes, name)().fit(counter.transform(texts[:800]), labels[:800])
+    model = getattr(stream_nb, name)().fit(texts[:800], labels[:800])
+    assert_close(model.predict_proba(texts), oracle.predict_proba(counter.transform(texts)))
+
+
+@pytest.mark.parametrize("name", ["MultinomialNB", "ComplementNB", "BernoulliNB"])
+def test_a_very_wide_sparse_matrix_counts_every_column(name):
+    X = sparse.random_array((60, 2**17), density=1e-4, format="csr", rng=0)
+    oracle = getattr(naive_bayes, name)().fit(X[:50], LABELS[:50])
+    model = getattr(stream_nb, name)().fit(X[:50], LABELS[:50])
+    assert_close(model.predict_proba(X), oracle.predict_proba(X))
+
+
+def test_more_columns_than_one_logarithm_serves():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(40, 17_003)) * 0.7, np.arange(40) % 2
+    expected = naive_bayes.GaussianNB().fit(X, y).predict_log_proba(X)
+    assert_close(stream_nb.GaussianNB().fit(X, y).predict_log_proba(X), expected)
