@@ -24,6 +24,11 @@ def kernel(function: _Function, **flags: Any) -> _Function:
     return cast(_Function, dispatcher)
 
 
+def borrowing_kernel(function: _Function) -> _Function:
+    """One that allocates nothing, and so is quicker to call. Other kernels can inline it."""
+    return kernel(function, forceinline=True, _nrt=False)
+
+
 def inlined(function: _Function) -> _Function:
     """A part of kernels, which Python cannot call and which allocates nothing.
 
@@ -48,4 +53,4 @@ class _CompileNotice(event.Listener):
         pass
 
 
-event.register("numba:compile", _CompileNotice())  # type: ignore[no-untyped-call]
+event.register("numba:compile", _CompileNotice())

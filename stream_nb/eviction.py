@@ -32,6 +32,6 @@ def evict(memory: Memory, budget: float, classes: int) -> int:
     kept = np.zeros(len(ages), np.bool_)
     kept[best_first] = np.concatenate(sizes)[best_first].cumsum() <= budget * _KEPT_SHARE
     bounds = np.cumsum([len(own) for own in mentions])[:-1]
-    for table, own in zip(tables, np.split(kept, bounds), strict=True):
-        table.keep(own)
+    for table, part in zip(tables, np.split(kept, bounds), strict=True):
+        table.keep(part)
     return int(len(kept) - kept.sum())

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from stream_nb.compiled import inlined
 
@@ -21,6 +21,7 @@ LANES = 8
 LOG_2 = math.log(2)
 
 Lanes = Any  # These exist only inside kernels.
+intrinsic: Callable[[Any], Any] = extending.intrinsic  # Its own type keeps the typing context.
 
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 _BITS = ir.VectorType(ir.IntType(64), LANES)
@@ -33,7 +34,7 @@ _EXPONENT_ZERO = 2.0**52 + 1023
 
 class _Vector(types.Type):
     def __init__(self, holds_flags: bool) -> None:
-        super().__init__("Mask" if holds_flags else "Lanes")  # type: ignore[no-untyped-call]
+        super().__init__("Mask" if holds_flags else "Lanes")
         self.holds_flags = holds_flags
 
 

@@ -7,7 +7,7 @@ whose leaders have done better over the long run is heeded.
 import numpy as np
 
 from stream_nb.arrays import Floats, Ints
-from stream_nb.compiled import inlined, kernel
+from stream_nb.compiled import borrowing_kernel, inlined
 
 # Row m of `losses` has memory m's fading sums of squared errors. The last row has each judge's.
 _LONG, _SHORT = range(2)
@@ -29,12 +29,12 @@ def _named_by(losses: Floats, judge: int) -> int:
     return best
 
 
-@kernel
+@borrowing_kernel
 def leader(losses: Floats) -> int:
     return _named_by(losses, 1 if losses[-1, 1] < losses[-1, 0] - 1e-9 else 0)
 
 
-@kernel
+@borrowing_kernel
 def follow(probabilities: Floats, columns: Ints, losses: Floats, out: Floats) -> None:
     """Gives each row the leader's answer, and then judges every memory by the row's label.
 

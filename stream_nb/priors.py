@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from stream_nb.arrays import Floats, Ints, enlarged
-from stream_nb.compiled import inlined, kernel
+from stream_nb.compiled import borrowing_kernel, inlined
 from stream_nb.likelihoods.base import GAIN, INFLATION, LABEL, PROBE, ROUNDING, Transfer
 from stream_nb.packing import Saved, pack, unpack
 
@@ -91,7 +91,7 @@ class ClassWeights:
             raise ValueError("a class has records but no weight")
 
 
-@kernel
+@borrowing_kernel
 def sweep(
     labels: Ints, weights: Floats, times: Floats, state: Floats, now: Floats,
     steps: Floats, priors: Floats, trials: Floats, half_life: float, kept_at_least: float,

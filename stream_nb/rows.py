@@ -211,7 +211,12 @@ def _pass_numbers(
         x[0, j] = given[j]
     labels, weights, steps = np.empty(1, np.int64), np.empty(1), np.empty((1, 4))
     labels[0], weights[0], nothing = label, weight, weights[:0]
-    work, start, stop = np.zeros((2, len(out), state.shape[1])), np.int64(0), np.int64(1)
+    work = np.zeros((2, len(out), state.shape[1]))
+    start, stop, as_logs = (
+        len(nothing),
+        len(x),
+        len(x) < 0,
+    )  # Literals would compile the sweeps anew.
     scores, prior = work[0], work[1]
     _, _, probes = priors.sweep(
         labels, weights, nothing, state, now, steps, prior, trials, half_life, kept_at_least,
@@ -222,7 +227,5 @@ def _pass_numbers(
         start, stop,
     )  # fmt: skip
     if len(out):
-        set_probabilities(
-            scores, prior, nothing, order, out, strength, form, np.bool_(False), start, stop
-        )
+        set_probabilities(scores, prior, nothing, order, out, strength, form, as_logs, start, stop)
     return probes

@@ -1,4 +1,4 @@
-"""The stored form of a model or a delta: a header, then MessagePack. It holds data only, never code.
+"""The stored form of a model or a delta: a header, then MessagePack. Data only, never code.
 
 | Bytes | Content |
 |---|---|

@@ -64,7 +64,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     def predict(self, X: Any) -> np.ndarray[Any, Any]:
         best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_.take(best)
+        return np.asarray(self.classes_.take(best))
 
     def predict_proba(self, X: Any) -> Floats:
         check_is_fitted(self)

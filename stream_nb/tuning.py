@@ -20,7 +20,7 @@ from stream_nb.packing import Saved, pack, unpack
 FIRST_TRIAL = 2  # Before it come a probe's prior, and its label and importance.
 LOG_LOSS, ERROR = range(2)
 
-_STRENGTHS = 2.0 ** np.arange(-9, 7)
+_STRENGTHS: Floats = np.exp2(np.arange(-9.0, 7))
 _UNTEMPERED = np.ones(1)
 _PROBES_AT_ONCE = 32
 _FIRST_ROUND, _GROWTH, _LONGEST_ROUND = 64, 1.25, 32_768
@@ -63,10 +63,10 @@ class Tuner:
             self.trials, probes, self.bounds, self.choices, strengths, self._losses, self._evidence
         )
 
-    def tune(self, records: int) -> None:
+    def tune(self, records: int, is_fair: bool) -> None:
         self._schedule(records)
         probes, importance = self._evidence
-        if not probes:
+        if not (probes and is_fair):
             return
         log_losses, errors = (self._losses * (probes / importance)).transpose(1, 0, 2, 3)
         strengths, costs = np.ones(errors.shape[:2]), (log_losses + _ERROR_COST * errors)[:, :, 0]

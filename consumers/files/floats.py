@@ -3,14 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_nb.compiled import bits_of, float_of, kernel
-
-
-def borrowing_kernel(function):  # type: ignore[no-untyped-def]
-    compiled = kernel(function)
-    compiled.targetoptions.update(_nrt=False, forceinline=True, nogil=True)
-    return compiled
-
+from stream_nb.compiled import borrowing_kernel
 
 Bytes = NDArray[np.uint8]
 
@@ -78,11 +71,11 @@ def _scaled(mantissa: np.uint64, exponent: int) -> float:
         return exact / float(_EXACT_TENS[_U(-exponent)]) if exponent else exact
     if mantissa == _U(0) or abs(exponent) > _MOST_EXPONENT:
         return np.nan
-    zeros = 1023 + 63 - (bits_of(float(mantissa)) >> 52)
+    zeros = 1023 + 63 - (int(np.float64(mantissa).view(np.int64)) >> 52)
     a, b, half = mantissa << _U(zeros), _TEN_BITS[exponent + _MOST_EXPONENT], _U(32)
     a_high, a_low, b_high, b_low = a >> half, a & _U(2**32 - 1), b >> half, b & _U(2**32 - 1)
     least = a_high * b_high + (a_high * b_low >> half) + (a_low * b_high >> half)
     if float(least) != float(least + _U(4)):  # Each of four truncations has lost less than one.
         return np.nan
     shift = int(_TEN_SHIFTS[exponent + _MOST_EXPONENT]) + 64 - zeros
-    return float(least) * float_of((1023 + shift) << 52)
+    return float(least) * float(np.int64((1023 + shift) << 52).view(np.float64))

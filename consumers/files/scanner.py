@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from consumers.files.floats import Bytes, borrowing_kernel, number_at
+from consumers.files.floats import Bytes, number_at
 from stream_nb.arrays import Flags, Floats, Ints
+from stream_nb.compiled import borrowing_kernel
 
 Spans = NDArray[np.int32]  # The last axis is start, stop and whether the cell was in quotes.
 

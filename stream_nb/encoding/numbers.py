@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from stream_nb.arrays import Floats, Ints
-from stream_nb.compiled import kernel
+from stream_nb.compiled import borrowing_kernel, kernel
 from stream_nb.encoding.values import is_gap, is_list
 from stream_nb.table import Block, Column, packed
 
@@ -81,7 +81,7 @@ def joined(size: int, blocks: list[Block]) -> Numbers:
     return Numbers(names, matrix)
 
 
-@kernel
+@borrowing_kernel
 def _scatter(part: Floats, rows: Ints, columns: Ints, matrix: Floats) -> None:
     for i in range(len(rows)):
         for j in range(len(columns)):
@@ -91,7 +91,7 @@ def _scatter(part: Floats, rows: Ints, columns: Ints, matrix: Floats) -> None:
 
 @kernel
 def as_codes(matrix: Floats, rows: Ints) -> tuple[bool, Ints, Ints, Ints]:
-    """Whether every value is a whole number from 0 to 1e15; then each one's row, column and self."""
+    """Whether all values are whole and from 0 to 1e15; then their rows, columns and selves."""
     cells, count, are_codes = np.empty((3, matrix.size), np.int64), 0, True
     for i in range(len(rows)):
         for j in range(matrix.shape[1]):
@@ -103,7 +103,7 @@ def as_codes(matrix: Floats, rows: Ints) -> tuple[bool, Ints, Ints, Ints]:
     return are_codes, cells[0][:count], cells[1][:count], cells[2][:count]
 
 
-@kernel
+@borrowing_kernel
 def any_outside(values: Floats, least: float, most: float, nan_fits: bool) -> bool:
     outside = False
     for index in range(len(values)):

@@ -78,7 +78,7 @@ def split(
     while at < end:
         letter = text[np.uint64(at)]
         role = _role(roles, letter)
-        if role == _GAP or role == _MARK:
+        if role in (_GAP, _MARK):
             at += 1
             continue
         if role != _LETTER and letter < ASCII:

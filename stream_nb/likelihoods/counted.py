@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from stream_nb.arrays import Flags, Floats, Indexes, Ints, enlarged, with_room
-from stream_nb.compiled import kernel
+from stream_nb.compiled import borrowing_kernel, kernel
 from stream_nb.encoding.terms import Terms
 from stream_nb.encoding.values import shown
 from stream_nb.encoding.words import EXTENT, FIELD, START, STOP
@@ -186,7 +186,7 @@ def _words_in(starts: Ints, word: Indexes, rows: Flags, words: int) -> Flags:
     return found
 
 
-@kernel
+@borrowing_kernel
 def _add_counts(
     table: Floats, mentions: Floats, sizes: Ints, facts: Ints, their_table: Floats,
     their_mentions: Floats, rows: Ints, classes: Ints, factors: Floats, removes: bool,

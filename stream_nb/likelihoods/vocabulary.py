@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from stream_nb.arrays import Flags, Indexes, Ints, Keys, Letters, with_room
-from stream_nb.compiled import kernel
+from stream_nb.compiled import borrowing_kernel
 from stream_nb.encoding.terms import keys_of
 from stream_nb.encoding.words import (
     EXTENT,
@@ -123,7 +123,7 @@ class Vocabulary:
             raise ValueError("a word is repeated")
 
 
-@kernel
+@borrowing_kernel
 def _find(slots: Indexes, keys: Keys, their_keys: Keys, salt: np.uint64, rows: Ints) -> int:
     missing = 0
     for word in range(len(rows)):
@@ -132,7 +132,7 @@ def _find(slots: Indexes, keys: Keys, their_keys: Keys, salt: np.uint64, rows: I
     return missing
 
 
-@kernel
+@borrowing_kernel
 def _insert(
     slots: Indexes, keys: Keys, facts: Ints, letters: Letters, size: int, salt: np.uint64,
     their_keys: Keys, their_facts: Ints, their_letters: Letters, fields: Ints, wanted: Flags,
