@@ -38,7 +38,7 @@ def worker_on(client, name, exit_at_end=True, **step):
 
 
 def committed(client, topic):
-    return Wire(client.properties.brokers).read(topic)
+    return list(Wire(client.properties.brokers).read(topic))
 
 
 def records_in(client, topic):
