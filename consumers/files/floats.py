@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_nb.compiled import borrowing_kernel
+from stream_nb.compiled import inlined
 
 Bytes = NDArray[np.uint8]
 
@@ -25,7 +25,7 @@ _TEN_BITS = np.array([bits for bits, _ in _TENS], np.uint64)
 _TEN_SHIFTS = np.array([shift for _, shift in _TENS])
 
 
-@borrowing_kernel
+@inlined
 def number_at(text: Bytes, at: int, decimal: int) -> tuple[float, int]:
     """The number at this offset, exactly as `float` reads it, or NaN; and the offset after it."""
     is_negative = text[_U(at)] == _MINUS
@@ -51,7 +51,7 @@ def number_at(text: Bytes, at: int, decimal: int) -> tuple[float, int]:
     return _scaled(mantissa, exponent) * (1 - 2 * is_negative), at
 
 
-@borrowing_kernel
+@inlined
 def _digits(text: Bytes, at: int, value: np.uint64) -> tuple[np.uint64, int]:
     while _U(text[_U(at)] - _ZERO) < _U(10):
         value = value * _U(10) + _U(text[_U(at)] - _ZERO)
@@ -59,7 +59,7 @@ def _digits(text: Bytes, at: int, value: np.uint64) -> tuple[np.uint64, int]:
     return value, at
 
 
-@borrowing_kernel
+@inlined
 def _scaled(mantissa: np.uint64, exponent: int) -> float:
     """mantissa * 10**exponent, correctly rounded, or NaN in the few cases that need more bits.
 

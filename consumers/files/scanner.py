@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from consumers.files.floats import Bytes, number_at
 from stream_nb.arrays import Flags, Floats, Ints
-from stream_nb.compiled import borrowing_kernel
+from stream_nb.compiled import borrowing_kernel, inlined
 
 Spans = NDArray[np.int32]  # The last axis is start, stop and whether the cell was in quotes.
 
@@ -186,7 +186,7 @@ def _scan(
     return rows, unread_count, fault_count, at, line
 
 
-@borrowing_kernel
+@inlined
 def _put(spans: Spans, index: int, start: int, stop: int, is_quoted: int) -> None:
     spans[index, 0], spans[index, 1], spans[index, 2] = start, stop, is_quoted
 
@@ -244,7 +244,7 @@ def _share(text: Bytes, spans: Spans, table: Ints, firsts: Ints, codes: Ints) ->
     return count
 
 
-@borrowing_kernel
+@inlined
 def _are_equal(text: Bytes, spans: Spans, one: int, other: int) -> bool:
     length = spans[one, 1] - spans[one, 0]
     differences = (length ^ (spans[other, 1] - spans[other, 0])) | (spans[one, 2] ^ spans[other, 2])

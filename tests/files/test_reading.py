@@ -1,13 +1,17 @@
 import csv
+import gc
 import gzip
 import io
 import json
+import weakref
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from consumers.files.chunks import FrameChunk
 from consumers.files.reader import json_messages, read_chunks
 from consumers.files.settings import Expected, ReadSettings
 from consumers.files.source import open_source
@@ -234,3 +238,15 @@ def test_parquet_is_read_whole_and_in_order_across_slices(read):
     pl.DataFrame({"x": range(3000)}).write_parquet(file, row_group_size=700)
     records, places, _ = read(file.getvalue(), "a.parquet", chunk_rows=64)
     assert [record["x"] + 1 for record in records] == places == list(range(1, 3001))
+
+
+def test_a_parquet_chunk_is_freed_without_the_collector():
+    chunk = FrameChunk(pl.DataFrame({"x": [1.0], "label": ["a"]}), np.array([1]))
+    frame = weakref.ref(chunk.frame)
+    gc.disable()
+    try:
+        assert chunk.table(["label"]).raw("label") == ["a"]
+        del chunk
+        assert frame() is None
+    finally:
+        gc.enable()
