@@ -41,7 +41,7 @@ class _Vector(types.Type):
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: _Vector) -> None:
-        super().__init__(manager, vector, _FLAGS if vector.holds_flags else _FLOATS)
+        super().__init__(manager, vector, _FLAGS if vector.holds_flags else _FLOATS)  # type: ignore[no-untyped-call]
 
 
 _LANES, _MASK = _Vector(False), _Vector(True)

@@ -1,6 +1,7 @@
-"""A short cut for the row methods: a record of known, plain fields need not become a table.
+"""A short cut for the row methods: a record of known numbers and text need not become a table.
 
-It runs the same kernels as a batch. Whatever is unusual or wrong, it leaves to the general way.
+It runs the same sweeps as a batch, in one call. Whatever is unusual or wrong, it leaves to the
+general way.
 """
 
 import math
@@ -14,175 +15,145 @@ import numpy as np
 
 from stream_nb import priors
 from stream_nb.arrays import Floats, Ints
-from stream_nb.batch import NO_TIMES, Batch
 from stream_nb.calibration import set_probabilities
 from stream_nb.compiled import kernel
 from stream_nb.core import Core
 from stream_nb.encoding import terms
-from stream_nb.encoding.encoder import Encoded
-from stream_nb.encoding.numbers import Numbers, any_outside
 from stream_nb.labels import UNLABELLED
-from stream_nb.likelihoods import gaussian
-from stream_nb.likelihoods.gaussian import Gaussian
+from stream_nb.likelihoods import gaussian, multinomial
 from stream_nb.limits import MAX_MAGNITUDE, MAX_RECORD_BYTES, MAX_WEIGHT
 from stream_nb.memory import NO_TRIALS, NOTHING
+from stream_nb.options import KINDS
+from stream_nb.priors import INFLATED
 from stream_nb.schema import IGNORED, Field
-from stream_nb.table import STRING, from_records
+from stream_nb.table import STRING
 
 _MOST_PLANS = 256
 _REFUSED = -1
-_ONE_ROW = from_records([{}])
-_UNLABELLED = np.full(1, UNLABELLED)
+_NUMERIC, _TEXT = KINDS.index("numeric"), KINDS.index("text")
+_LEARNED = np.ones(1, np.bool_)
 
 
 @dataclass(slots=True)
 class _Plan:
     """How to read records that have one set of keys."""
 
-    gaussian: Gaussian | None
+    gaussian: gaussian.Gaussian
     columns: tuple[str, ...]
     numbers: Callable[[dict[str, Any]], Any]
     pack: Callable[..., bytes]
-    strings: dict[str, terms.Cells]  # By kind.
-    is_fused: bool  # Whether one kernel call does everything.
+    text: Any
+    cells: terms.Cells
+    # A record is usually predicted and then learned, and is tokenised once for both.
+    last_read: tuple[list[str], terms.Terms] | None = None
 
 
 class RowLane:
     def __init__(self, core: Core) -> None:
         self._core, self._schema = core, core.schema
         self._plans: dict[tuple[Any, ...], _Plan | None] = {}
-        # A record is usually predicted and then learned, and is tokenised once for both.
-        self._last_strings: tuple[terms.Cells | None, list[str], terms.Terms | None] = (
-            None,
-            [],
-            None,
-        )
 
     def predict(self, x: Any) -> list[float] | None:
         """The probabilities of `core.classes`, or None if the record must go the general way."""
-        core, x = self._core, {STRING: x} if type(x) is str else x
-        if not (plan := self._plan(x)):
-            return None
-        if plan.is_fused:
-            out = np.empty((1, len(core.order)))
-            is_done = self._fused(plan, x, UNLABELLED, 0.0, NO_TRIALS, out) != _REFUSED
-            return out.tolist()[0] if is_done else None
-        data = self._encoded(plan, x)
-        if data is None:
-            return None
-        return core.sweep(Batch(_ONE_ROW, data, _UNLABELLED, NO_TIMES, {})).tolist()[0]  # type: ignore[no-any-return]
+        out = np.empty((1, len(self._core.order)))
+        return None if self._pass(x, UNLABELLED, 0.0, NO_TRIALS, out) < 0 else out.tolist()[0]
 
     def learn(self, x: Any, y: Any, weight: float) -> bool:
         """Whether the record was learned. If not, nothing has changed."""
-        core, x = self._core, {STRING: x} if type(x) is str else x
-        plan, label = self._plan(x), core.labels.known(y)
+        core = self._core
+        label, memory = core.labels.known(y), core.memories[0]
         if (
-            not plan
-            or label == UNLABELLED
+            label == UNLABELLED
             or len(core.order) < len(core.labels.values)
             or not (type(weight) in (float, int) and 1 / MAX_WEIGHT <= weight <= MAX_WEIGHT)
         ):
             return False
-        if plan.is_fused:
-            memory = core.memories[0]
-            probes = self._fused(plan, x, label, float(weight), memory.tuner.trials, NOTHING)
-            if probes != _REFUSED:
-                memory.account_for(1, probes, tunes=True)
-            return probes != _REFUSED
-        data = self._encoded(plan, x)
-        if data is not None:
-            labels, weights = np.array((label,)), np.array((float(weight),))
-            core.sweep(Batch(_ONE_ROW, data, labels, weights, {}), scores=False)
-        return data is not None
+        probes = self._pass(x, label, float(weight), memory.tuner.trials, NOTHING)
+        if probes != _REFUSED:
+            memory.account_for(1, probes, True)
+        return probes != _REFUSED
 
-    def _fused(
-        self, plan: Any, x: dict[str, Any], label: int, weight: float, trials: Floats, out: Floats
-    ) -> int:
+    def _pass(self, x: Any, label: int, weight: float, trials: Floats, out: Floats) -> int:
+        if type(x) is not dict:
+            return (
+                self._pass({STRING: x}, label, weight, trials, out) if type(x) is str else _REFUSED
+            )
+        core, plan = self._core, self._plans.get(tuple(x))
+        if (
+            plan is None
+            or self._schema is not core.schema
+            or plan.gaussian.columns.names is not plan.columns
+        ):
+            plan = self._replan(tuple(x))
+            if plan is None:
+                return _REFUSED
         try:
             values = plan.pack(*plan.numbers(x))
         except struct.error:
             return _REFUSED
-        core, own = self._core, plan.gaussian
-        weights, tuner = core.memories[0].weights, core.memories[0].tuner
-        return _pass_numbers(
+        memory, own, placed = core.memories[0], plan.gaussian, None
+        weights, tuner, known_words = memory.weights, memory.tuner, 0
+        if plan.text:
+            if not (found := self._read(plan, x)):
+                return _REFUSED
+            if values and any(abs(value) > MAX_MAGNITUDE for value in plan.numbers(x)):
+                return _REFUSED  # Before its words are given rows.
+            known_words = plan.text.vocabulary.size
+            placed = plan.text.arguments(plan.text.place(found, _LEARNED if weight else None))
+        probes = _pass_record(
             values, label, weight, weights.state, weights.now, weights.half_life,
             weights.kept_at_least, own.moments, own.candidates, own.first_trial,
-            own.pools_unweighted, tuner.choices[0], trials, core.order, tuner.strength, tuner.form,
-            out,
+            own.pools_unweighted, placed, tuner.choices, trials, core.order, tuner.strength,
+            tuner.form, out,
         )  # fmt: skip
+        if known_words and plan.text.vocabulary.size > known_words:
+            core.fit_memory()
+        return probes
 
-    def _encoded(self, plan: _Plan, x: dict[str, Any]) -> dict[str, Encoded] | None:
-        data: dict[str, Encoded] = {}
-        if plan.columns:
-            try:
-                values = np.frombuffer(bytearray(plan.pack(*plan.numbers(x))))
-            except struct.error:
+    def _read(self, plan: _Plan, x: dict[str, Any]) -> terms.Terms | None:
+        texts = []
+        for name in plan.cells.fields:
+            text = x[name]
+            if type(text) is not str or len(text) > MAX_RECORD_BYTES:
                 return None
-            if any_outside(values, -MAX_MAGNITUDE, MAX_MAGNITUDE, True):
-                return None
-            data["numeric"] = Numbers(plan.columns, values[None])
-        for kind, cells in plan.strings.items():
-            strings = [x[name] for name in cells.fields]
-            if not all([type(own) is str and len(own) <= MAX_RECORD_BYTES for own in strings]):  # noqa: C419
-                return None
-            data[kind] = (
-                self._texts(cells, strings) if kind == "text" else terms.from_words(cells, strings)
-            )
-        return data
+            texts.append(text)
+        read, options = plan.last_read, self._core.options
+        if read is None or read[0] != texts:
+            found = terms.from_texts(plan.cells, texts, options.word_pairs, options.text_layers)
+            read = plan.last_read = texts, found
+        return read[1]
 
-    def _texts(self, cells: terms.Cells, strings: list[str]) -> terms.Terms:
-        last_cells, last_strings, found = self._last_strings
-        if found is None or last_cells is not cells or last_strings != strings:
-            options = self._core.options
-            found = terms.from_texts(cells, strings, options.word_pairs, options.text_layers)
-            self._last_strings = cells, strings, found
-        return found
-
-    def _plan(self, x: Any) -> _Plan | None:
-        if type(x) is not dict:
-            return None
-        keys = tuple(x)
-        plan = self._plans.get(keys)
+    def _replan(self, keys: tuple[Any, ...]) -> _Plan | None:
         if self._schema is not self._core.schema or len(self._plans) > _MOST_PLANS:
-            self._schema, self._plans, plan = self._core.schema, {}, None
-        if plan is None or (plan.gaussian and plan.gaussian.columns.names is not plan.columns):
-            plan = self._plans[keys] = self._new_plan(keys)
+            self._schema, self._plans = self._core.schema, {}
+        plan = self._plans[keys] = _plan_for(keys, self._core)
         return plan
 
-    def _new_plan(self, keys: tuple[Any, ...]) -> _Plan | None:
-        core, schema, options = self._core, self._core.schema, self._core.options
-        plain = ("numeric", "text") if options.preset else ("numeric", "text", "category")
-        by_kind: dict[Field, dict[str, Any]] = {Field(kind): {} for kind in (*plain, IGNORED)}
-        for key in keys:
-            field = schema.fields.get(str(key)) or (
-                Field(IGNORED) if schema.ignores(str(key)) else None
-            )
-            # An ignored object could hold a field that is not.
-            if field not in by_kind or (field.kind == IGNORED and schema.has_fields_in(str(key))):
-                return None
-            by_kind[field][str(key)] = key
-        numeric, own = by_kind[Field("numeric")], core.memories[0].likelihoods.get("numeric")
-        own = own if numeric and isinstance(own, Gaussian) else None
-        columns = own.columns.names if own else ()
-        strings = {kind: _cells(names) for kind in plain[1:] if (names := by_kind[Field(kind)])}
-        if options.ages_by_time or not core.records or not numeric.keys() <= set(columns):
-            return None
-        if any(name not in keys for cells in strings.values() for name in cells.fields):
-            return None
-        is_fused = (
-            bool(own)
-            and not strings
-            and len(core.memories) == 1
-            and options.prior == "learned"
-            and core.journal is None
-        )
-        pack = struct.Struct(f"{len(columns)}d").pack
-        return _Plan(own, columns, _getter(columns, numeric, keys), pack, strings, is_fused)
 
-
-def _cells(fields: dict[str, Any]) -> terms.Cells:
-    each = np.arange(len(fields))
-    return terms.Cells(1, tuple(fields), np.zeros_like(each), each, each)
+def _plan_for(keys: tuple[Any, ...], core: Core) -> _Plan | None:
+    schema, options, likelihoods = core.schema, core.options, core.memories[0].likelihoods
+    if len(core.memories) > 1 or core.journal or options.ages_by_time or options.norm:
+        return None
+    by_kind: dict[Field, dict[str, Any]] = {Field(k): {} for k in ("numeric", "text", IGNORED)}
+    for key in keys:
+        name = str(key)
+        field = schema.fields.get(name) or (Field(IGNORED) if schema.ignores(name) else None)
+        # An ignored object could hold a field that is not.
+        if field not in by_kind or (field.kind == IGNORED and schema.has_fields_in(name)):
+            return None
+        by_kind[field][name] = key
+    numeric, texts, _ = by_kind.values()
+    own = likelihoods.get("numeric") if numeric else None
+    own = own if isinstance(own, gaussian.Gaussian) else gaussian.Gaussian(options)
+    columns, each = own.columns.names, np.arange(len(texts))
+    if not numeric.keys() <= set(columns) or not texts.keys() <= set(keys):
+        return None
+    if (texts and "text" not in likelihoods) or options.prior != "learned":
+        return None
+    return _Plan(
+        own, columns, _getter(columns, numeric, keys), struct.Struct(f"{len(columns)}d").pack,
+        likelihoods["text"] if texts else None, terms.Cells(1, tuple(texts), each * 0, each, each),
+    )  # fmt: skip
 
 
 def _getter(
@@ -197,35 +168,39 @@ def _getter(
 
 
 @kernel
-def _pass_numbers(
+def _pass_record(
     values: bytes, label: int, weight: float, state: Floats, now: Floats, half_life: float,
     kept_at_least: float, moments: Floats, candidates: Floats, first_trial: int,
-    pools_unweighted: bool, choice: int, trials: Floats, order: Ints, strength: float, form: int,
-    out: Floats,
+    pools_unweighted: bool, placed: Any, choices: Ints, trials: Floats, order: Ints,
+    strength: float, form: int, out: Floats,
 ) -> int:  # fmt: skip
-    """`Passage.advance` for one record of numbers. Returns the probes made, or _REFUSED."""
-    x, given = np.empty((1, moments.shape[2])), np.frombuffer(values, np.float64)
-    for j in range(len(given)):
+    """`Passage.advance` for one record. Returns the probes made, or _REFUSED."""
+    classes, width, given = state.shape[1], moments.shape[2], np.frombuffer(values, np.float64)
+    x, labels, weights, steps = (
+        np.empty((1, width)),
+        np.empty(1, np.int64),
+        np.empty(1),
+        np.empty((1, 4)),
+    )
+    for j in range(width):
         if abs(given[j]) > MAX_MAGNITUDE:
             return _REFUSED
         x[0, j] = given[j]
-    labels, weights, steps = np.empty(1, np.int64), np.empty(1), np.empty((1, 4))
     labels[0], weights[0], nothing = label, weight, weights[:0]
-    work = np.zeros((2, len(out), state.shape[1]))
-    start, stop, as_logs = (
-        len(nothing),
-        len(x),
-        len(x) < 0,
-    )  # Literals would compile the sweeps anew.
+    work, inflation = np.zeros((2, len(out), classes)), state[INFLATED].copy()
     scores, prior = work[0], work[1]
+    start, stop, no = len(nothing), len(x), len(x) < 0  # Literals would compile the sweeps anew.
     _, _, probes = priors.sweep(
         labels, weights, nothing, state, now, steps, prior, trials, half_life, kept_at_least,
         stop, start, stop,
     )  # fmt: skip
-    gaussian.sweep(
-        x, steps, moments, candidates, scores, trials, first_trial, pools_unweighted, choice,
-        start, stop,
-    )  # fmt: skip
+    if width:
+        gaussian.sweep(
+            x, steps, moments, candidates, scores, trials, first_trial, pools_unweighted,
+            choices[_NUMERIC], start, stop,
+        )  # fmt: skip
+    if placed is not None:
+        multinomial.sweep(placed, choices[_TEXT], steps, inflation, scores, trials, start, stop)
     if len(out):
-        set_probabilities(scores, prior, nothing, order, out, strength, form, as_logs, start, stop)
+        set_probabilities(scores, prior, nothing, order, out, strength, form, no, start, stop)
     return probes

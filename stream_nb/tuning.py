@@ -29,7 +29,8 @@ _LEAST_PROBABILITY = 1e-5  # So that a mislabelled record or two cannot decide e
 _ERROR_COST = 2.0  # What a wrong answer adds to its log loss, when candidates are compared.
 _HANDICAP = 1.02
 _CAUTION = 0.9  # The strength is fitted to the past, and the future is usually a little harder.
-_FORM_HANDICAPS = np.array([1.0 if tempers_prior else _HANDICAP for _, tempers_prior in FORMS])
+# A form that leaves the prior whole can change which class wins, so it must clearly be better.
+_FORM_HANDICAPS = np.array([1.0 if tempers_prior else 1.05 for _, tempers_prior in FORMS])
 _SWITCH_COST, _SWITCH_MARGIN = 1.0, 0.003
 _DOUBT = 0.25  # The loss, in probes, that each halving or doubling of the strength must save.
 

@@ -5,7 +5,6 @@ import hashlib
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 
@@ -42,8 +41,8 @@ def field_seeds(fields: tuple[str, ...]) -> Keys:
 def spell(strings: Sequence[str]) -> tuple[Letters, Ints]:
     """The strings' code points end to end, and where each string starts and the last one ends."""
     letters = np.frombuffer("".join(strings).encode("utf-32-le", "surrogatepass"), np.uint32)
-    if len(strings) < 32:
-        return letters, np.array([0, *accumulate(map(len, strings))])
+    if len(strings) == 1:
+        return letters, np.array((0, len(letters)))
     bounds = np.zeros(len(strings) + 1, np.int64)
     np.fromiter(map(len, strings), np.int64, len(strings)).cumsum(out=bounds[1:])
     return letters, bounds

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from stream_nb.arrays import Flags, Floats, Indexes, Ints, enlarged, with_room
-from stream_nb.compiled import borrowing_kernel, kernel
+from stream_nb.compiled import borrowing_kernel
 from stream_nb.encoding.terms import Terms
 from stream_nb.encoding.values import shown
 from stream_nb.encoding.words import EXTENT, FIELD, START, STOP
@@ -58,7 +58,8 @@ class Counted(Likelihood[Bound]):
         rows, missing = vocabulary.find(words)
         if learned is not None:
             if missing:
-                wanted = _words_in(terms.starts, terms.word, learned, len(rows))
+                wanted = np.zeros(len(rows), np.bool_)
+                _mark_words(terms.starts, terms.word, learned, wanted)
                 vocabulary.add(words, fields, wanted, rows, missing)
             if vocabulary.size > len(self.table) or len(vocabulary.fields) > len(self.totals):
                 self._fit_vocabulary()
@@ -176,14 +177,12 @@ class Counted(Likelihood[Bound]):
             raise ValueError("a word that does not exist has been counted")
 
 
-@kernel
-def _words_in(starts: Ints, word: Indexes, rows: Flags, words: int) -> Flags:
-    found = np.zeros(words, np.bool_)
+@borrowing_kernel
+def _mark_words(starts: Ints, word: Indexes, rows: Flags, found: Flags) -> None:
     for row in range(len(rows)):
         if rows[row]:
             for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
                 found[word[entry]] = True
-    return found
 
 
 @borrowing_kernel

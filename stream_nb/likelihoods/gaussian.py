@@ -38,15 +38,8 @@ POOLED = 0
 # A variance floor is a share of the column's OWN variance, plus one of the LARGEST column's.
 OWN, LARGEST = range(2)
 _FLOORS = [
-    (1e-3, 0),
-    (1e-9, 0),
-    (0.03, 0),
-    (0.3, 0),
-    (0, 1e-9),
-    (0, 1e-6),
-    (0, 0.01),
-    (0, 0.1),
-    (0, 0.3),
+    *((own, 0) for own in (0.01, 1e-9, 1e-3, 0.1)),
+    *((0, largest) for largest in (1e-9, 1e-6, 0.01, 0.1, 0.3)),
 ]
 
 _MOST_PRECISION = 1e100  # With values within ±1e100, every score stays finite.

@@ -4,7 +4,7 @@ A category is a text of one word. Complement scoring (Rennie et al., 2003) reads
 and asks how badly a record fits all the other classes.
 """
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -50,12 +50,16 @@ class Multinomial(Counted[Placed]):
         return self.place(data, learned)
 
     def sweep(self, bound: Placed, lesson: Lesson, choice: int) -> None:
+        sweep(
+            self.arguments(bound), choice, lesson.steps, lesson.inflation, lesson.scores,
+            lesson.trials, lesson.start, lesson.stop,
+        )  # fmt: skip
+
+    def arguments(self, bound: Placed) -> tuple[Any, ...]:
         terms = bound.terms
-        _sweep(
+        return (
             terms.starts, terms.word, terms.values, terms.words.facts, bound.rows, bound.fields,
-            self.table, self.mentions, self.sizes, self.totals, self.candidates, choice,
-            lesson.steps, lesson.inflation, lesson.scores, lesson.trials, self.first_trial,
-            lesson.start, lesson.stop,
+            self.table, self.mentions, self.sizes, self.totals, self.candidates, self.first_trial,
         )  # fmt: skip
 
     def shares(
@@ -134,12 +138,12 @@ def _total(table: Floats, mentions: Floats, facts: Ints, sizes: Ints, totals: Fl
 
 
 @kernel
-def _sweep(
-    starts: Ints, word: Indexes, values: Floats, facts: Ints, rows: Ints, fields: Ints,
-    table: Floats, mentions: Floats, sizes: Ints, totals: Floats, candidates: Floats, choice: int,
-    steps: Floats, inflation: Floats, scores: Floats, trials: Floats, first_trial: int,
-    start: int, stop: int,
+def sweep(
+    arguments: tuple[Any, ...], choice: int, steps: Floats, inflation: Floats, scores: Floats,
+    trials: Floats, start: int, stop: int,
 ) -> None:  # fmt: skip
+    starts, word, values, facts, rows, fields = arguments[:6]
+    table, mentions, sizes, totals, candidates, first_trial = arguments[6:]
     longest = 0
     for i in range(start, stop):
         longest = max(longest, starts[i + 1] - starts[i])

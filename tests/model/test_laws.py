@@ -58,7 +58,8 @@ ROW_MODELS = {
     "numbers": {"numeric": ["amount", "clicks"]},
     "numbers, forgetting": {"numeric": ["amount", "clicks"], "half_life": 0.5},
     "numbers, automatic": {"numeric": ["amount", "clicks"], "half_life": "auto"},
-    "strings": {"numeric": "amount", "text": "note", "category": "country"},
+    "numbers and text": {"numeric": "amount", "text": ["note", "country"], "half_life": 30},
+    "text": {"text": "note"},
     "every kind": EVERY_KIND,
 }
 
