@@ -15,6 +15,7 @@ import numpy as np
 from benchmarks.kafka import checks
 from benchmarks.kafka.peers.job import Job, Layout
 from benchmarks.kafka.topics import Input, Topics
+from benchmarks.kafka.workloads import WORKLOADS
 
 STREAM_NB = (sys.executable, "-m", "consumers")
 QUIX_PYTHON = Path(sys.prefix, "quix", "bin", "python")  # `make benchmark` installs it.
@@ -106,6 +107,13 @@ def rate(
     slope = float(np.polyfit(steady - steady[0], np.arange(len(steady)), 1)[0])
     print(f"  {contender.name}: {slope:,.2f} k/s, {verdict}", file=sys.stderr)
     return slope
+
+
+def warm_up(topics: Topics) -> None:
+    """So that the broker's compiler is not at work during the first contender's run."""
+    workload = WORKLOADS["10-numbers"]()
+    with topics.filled(workload.messages(), workload.labels, 400_000) as source:
+        rate(topics, source, worker())
 
 
 def interleaved(

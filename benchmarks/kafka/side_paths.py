@@ -20,6 +20,7 @@ from benchmarks.kafka.contenders import (
     peer,
     rate,
     seconds_to_finish,
+    warm_up,
     worker,
 )
 from benchmarks.kafka.topics import Topics, broker
@@ -93,6 +94,7 @@ _PARTS = {"avro": _avro, "bad-messages": _bad_messages, "send": _send}
 
 def run(repeats: int, only: Collection[str] = ()) -> list[Row]:
     with broker() as topics:
+        warm_up(topics)
         return [row for part in only or _PARTS for row in _PARTS[part](topics, few(repeats))]
 
 

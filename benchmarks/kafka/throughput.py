@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from statistics import geometric_mean
 
 from benchmarks.kafka.command import main
-from benchmarks.kafka.contenders import QUIX_PYTHON, few, interleaved, peer, rate, worker
+from benchmarks.kafka.contenders import QUIX_PYTHON, few, interleaved, peer, warm_up, worker
 from benchmarks.kafka.peers.sklearn_loop import best_batch
 from benchmarks.kafka.topics import Topics, broker
 from benchmarks.kafka.workloads import HELD_ASIDE, WORKLOADS, Workload
@@ -23,7 +23,7 @@ def run(repeats: int, only: Collection[str] = (), held_aside: bool = False) -> l
     everything = WORKLOADS | HELD_ASIDE
     rows: list[Row] = []
     with broker() as topics:
-        _warm_up(topics)
+        warm_up(topics)
         for name in only or (everything if held_aside else WORKLOADS):
             workload = everything[name]()
             for labelled in (1.0, 0.1):
@@ -34,13 +34,6 @@ def run(repeats: int, only: Collection[str] = (), held_aside: bool = False) -> l
         for side in ("ours", "theirs")
     )
     return [*rows, Row(_SKLEARN, "Geometric mean", _UNIT, ours, "", theirs, 2.0)]
-
-
-def _warm_up(topics: Topics) -> None:
-    """So that the broker's compiler is not at work during the first contender's run."""
-    workload = WORKLOADS["10-numbers"]()
-    with topics.filled(workload.messages(), workload.labels, 400_000) as source:
-        rate(topics, source, worker())
 
 
 def _rows(

@@ -1,5 +1,6 @@
 """The benchmarks' broker: filling its topics, and reading them back."""
 
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -54,6 +55,7 @@ class Topics:
             source = Input(topic, messages, labels, size)
             for start in range(0, size, _FLUSH_EVERY):
                 self.append(source, range(start, min(start + _FLUSH_EVERY, size)))
+            os.sync()  # Or the first contender would share the machine with the disk's writes.
             yield source
 
     def append(self, source: Input, numbers: range) -> None:
