@@ -346,9 +346,20 @@ class PythonProducer(_Handle, Producer):
 
     def close(self) -> None:
         self._calls.put(None)
-        # Its close() first flushes, and gives up on closing if that times out.
+        if not self._try_to_close():
+            threading.Thread(target=self._keep_closing, daemon=True).start()
+
+    def _try_to_close(self) -> bool:
+        # Its close() first flushes, and leaves everything open if that times out.
         with suppress(errors.KafkaError):
             self._client.close(timeout=0)
+            return True
+        return False
+
+    def _keep_closing(self) -> None:
+        """Whatever it still sends meanwhile belongs to a transaction that is never committed."""
+        while not self._try_to_close():
+            time.sleep(0.5)
 
 
 class PythonAdmin(_Handle, Admin):

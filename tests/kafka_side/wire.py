@@ -86,9 +86,11 @@ class Wire:
         eventually(is_done)
 
     def group_offsets(self, group, topic):
-        asked = [ConsumerGroupTopicPartitions(group)]
-        found = result_of(self.admin.list_consumer_group_offsets(asked)).topic_partitions
-        return {place.partition: place.offset for place in found if place.topic == topic}
+        # The admin client's way of asking aborts the process if the coordinator dies meanwhile.
+        with closing(Consumer(self.config | {"group.id": group})) as consumer:
+            count = len(consumer.list_topics(topic, 5).topics[topic].partitions)
+            found = consumer.committed([TopicPartition(topic, n) for n in range(count)], 5)
+        return {place.partition: place.offset for place in found if place.offset >= 0}
 
     def producer(self, topic, config=()):
         producer = Producer(
