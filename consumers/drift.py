@@ -1,7 +1,9 @@
 """Alerts when the error rate changes, by river's ADWIN."""
 
 import logging
+from collections import deque
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
@@ -20,7 +22,7 @@ _SCALE = (
 class Drift:
     at: int  # How many labelled answers had been seen.
     error_before: float
-    error_after: float
+    error_after: float  # Over the last 256 answers.
 
 
 class DriftWatch:
@@ -30,6 +32,7 @@ class DriftWatch:
         self.alerts: list[Drift] = []
         self._detector = ADWIN(clock=2)
         self._pending = np.empty(0, np.bool_)
+        self._recent = deque[float](maxlen=8)
         self._seen = 0
 
     def observe(self, is_wrong: Flags) -> list[Drift]:
@@ -42,8 +45,8 @@ class DriftWatch:
             self._seen += _GROUP
             before = detector.estimation / _SCALE
             detector.update(rate * _SCALE)
-            after = detector.estimation / _SCALE
-            if detector.drift_detected and after > before:
+            self._recent.append(rate)
+            if detector.drift_detected and (after := fmean(self._recent)) > before:
                 self.alerts.append(Drift(self._seen, before, after))
                 log.warning(
                     "drift: the error rate has risen from %.1f%% to %.1f%%",

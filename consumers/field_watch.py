@@ -40,7 +40,7 @@ class FieldWatch:
             )
             self._counts.update(dict(zip(block.names, counts.tolist(), strict=True)))
         for column in table.columns:
-            self._counts[column.name] += len(column.filled_rows())
+            self._counts[column.name] += column.filled
         self._rows += table.size - len(table.refused)
         if self._rows >= _WINDOW:
             self._close_window()

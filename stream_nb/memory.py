@@ -12,6 +12,7 @@ from stream_nb.calibration import set_probabilities
 from stream_nb.likelihoods.base import Lesson, Likelihood, Transfer
 from stream_nb.likelihoods.bernoulli import Bernoulli
 from stream_nb.likelihoods.correlated import Correlated
+from stream_nb.likelihoods.counted import Counted
 from stream_nb.likelihoods.gaussian import Gaussian
 from stream_nb.likelihoods.multinomial import Multinomial, NormalisedComplement
 from stream_nb.options import KINDS, Options
@@ -39,6 +40,7 @@ class Memory:
         self.records = 0
         self.weights = ClassWeights(half_life, options.ages_by_time)
         self.likelihoods: dict[str, Likelihood[Any]] = {}  # Only the kinds that have been learned.
+        self.expected_sizes: dict[str, int] = {}
         self._options = options
         candidates = [len(_likelihood(kind, options).candidates) for kind in KINDS]
         self.tuner = Tuner(candidates, options.calibrate)
@@ -65,8 +67,15 @@ class Memory:
         if kind not in self.likelihoods:
             self.likelihoods[kind] = likelihood = _likelihood(kind, self._options)
             likelihood.first_trial = FIRST_TRIAL + int(self.tuner.bounds[KINDS.index(kind)])
+            likelihood.expected_size = self.expected_sizes.get(kind, 0)
             likelihood.grow(self.classes)
         return self.likelihoods[kind]
+
+    def expect_as_much_as(self, other: Self) -> None:
+        """Regrowing a table step by step would cost a worker's delta more than filling it."""
+        for kind, own in other.likelihoods.items():
+            if isinstance(own, Counted):
+                self.expected_sizes[kind] = own.vocabulary.size * 9 // 8
 
     def absorb(self, other: Self, classes: Ints, sign: int = 1) -> None:
         transfer = self.weights.absorb(other.weights, classes, float(sign))

@@ -63,6 +63,8 @@ class Replica:
                 noted.tuner.adopt(memory.tuner)
         self._on_its_way.append(delta)
         self._open = self._blank_delta()
+        for memory, last in zip(self._open.learned.memories, delta.learned.memories, strict=True):
+            memory.expect_as_much_as(last)
         live.journal = self._open.learned
         return delta.dumps()
 

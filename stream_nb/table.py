@@ -51,6 +51,10 @@ class Column:
         pairs = zip(self.rows.tolist(), values, strict=True)
         return ((row, value) for row, value in pairs if value is not None)
 
+    @property
+    def filled(self) -> int:
+        return len(self.rows) - (self.values.count(None) if type(None) in self.types else 0)
+
     def filled_rows(self) -> Ints:
         if type(None) not in self.types:
             return self.rows

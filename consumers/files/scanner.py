@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from consumers.files.floats import Bytes, number_at
+from consumers.digits import Bytes, number_at
 from stream_nb.arrays import Flags, Floats, Ints
 from stream_nb.compiled import borrowing_kernel, inlined
 

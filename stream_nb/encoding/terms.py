@@ -64,7 +64,7 @@ class Cells:
 
 def from_texts(cells: Cells, texts: Sequence[str], pairs: bool, layers: int) -> Terms:
     reading = TOKENS_AND_PAIRS if pairs else TOKENS
-    return _collected(cells, *spell(tokens.folded(texts)), _NO_FLOATS, _NO_INTS, reading, layers)
+    return _collected(cells, *tokens.spell_folded(texts), _NO_FLOATS, _NO_INTS, reading, layers)
 
 
 def from_words(cells: Cells, words: Sequence[str], counts: Floats = _NO_FLOATS) -> Terms:

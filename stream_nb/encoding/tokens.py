@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from stream_nb.arrays import Ints, Keys, Letters
 from stream_nb.compiled import inlined
-from stream_nb.encoding.words import key_of, mixed
+from stream_nb.encoding.words import key_of, mixed, spell
 
 Roles = NDArray[np.uint8]
 
@@ -45,16 +45,16 @@ def roles() -> Roles:
     return found
 
 
-def folded(texts: Sequence[str]) -> Sequence[str]:
-    """Texts in one form and case, but for ASCII capitals, which `split` lowers as it reads."""
-    if all(map(str.isascii, texts)):
-        return texts
-    return [
-        text
-        if text.isascii()
-        else unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
-        for text in texts
-    ]
+def spell_folded(texts: Sequence[str]) -> tuple[Letters, Ints]:
+    """As `spell`, in one form and case, but for ASCII capitals, which `split` lowers."""
+    joined = "".join(texts)
+    if joined.isascii():
+        return spell(texts, joined)
+    return spell([text if text.isascii() else _folded(text) for text in texts])
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
 
 
 @inlined

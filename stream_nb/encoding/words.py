@@ -38,9 +38,11 @@ def field_seeds(fields: tuple[str, ...]) -> Keys:
     return np.frombuffer(bytearray().join(digests), np.uint64)
 
 
-def spell(strings: Sequence[str]) -> tuple[Letters, Ints]:
+def spell(strings: Sequence[str], joined: str = "") -> tuple[Letters, Ints]:
     """The strings' code points end to end, and where each string starts and the last one ends."""
-    letters = np.frombuffer("".join(strings).encode("utf-32-le", "surrogatepass"), np.uint32)
+    letters = np.frombuffer(
+        (joined or "".join(strings)).encode("utf-32-le", "surrogatepass"), np.uint32
+    )
     if len(strings) == 1:
         return letters, np.array((0, len(letters)))
     bounds = np.zeros(len(strings) + 1, np.int64)

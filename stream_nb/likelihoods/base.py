@@ -61,6 +61,7 @@ class Likelihood(ABC, Generic[Bound]):
     """Raw statistics that add up. Smoothing comes from `candidates`, and is never in them."""
 
     candidates: Floats  # (candidates, settings). The first is used until the tuner knows better.
+    expected_size = 0  # How many words to make room for at once, if it has words.
     first_trial = 0  # Where the candidates stand in `Lesson.trials`.
 
     @abstractmethod

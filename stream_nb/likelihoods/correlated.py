@@ -27,7 +27,6 @@ WEIGHT, MEAN, COMOMENT = range(3)
 
 # Shrinkage adds to the diagonal a share of each column's own variance, or of the columns' mean one.
 _SHRINKAGES = [(1e-3, 0), (0.03, 0), (0.3, 0), (0, 0.1), (0, 1)]
-_LONGEST_WAIT = 128
 
 
 @dataclass(slots=True)
@@ -45,6 +44,7 @@ class Correlated(Likelihood[Floats]):
     def __init__(self, options: Options) -> None:
         shrinkages = _SHRINKAGES if options.smoothing == "auto" else _SHRINKAGES[:1]
         self.candidates = np.array(shrinkages, np.float64)
+        self._longest_wait = 16_384 if options.half_life is None else 128
         self.columns = Columns()
         self.settled = np.zeros((0, 3, 0, 0))
         self.recent = np.zeros((0, 3, 0, 0))
@@ -90,7 +90,7 @@ class Correlated(Likelihood[Floats]):
     def _records_to_wait(self) -> int:
         """At first each record counts at once. The wait grows with what a factorisation costs."""
         width = np.count_nonzero(self.settled[:, WEIGHT].diagonal(axis1=1, axis2=2).any(axis=0))
-        wait = max(min(self._settled_records // 64, _LONGEST_WAIT), int(width) ** 2 // 128)
+        wait = max(min(self._settled_records // 64, self._longest_wait), int(width) ** 2 // 128)
         return max(1, min(wait, self._settled_records) - self._recent_records)
 
     def _count(self, records: int) -> None:

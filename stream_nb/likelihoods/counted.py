@@ -46,7 +46,7 @@ class Counted(Likelihood[Bound]):
 
     def _fit_vocabulary(self) -> None:
         words, fields = self.vocabulary.size, len(self.vocabulary.fields)
-        self.table = with_room(self.table, words)
+        self.table = with_room(self.table, max(words, self.expected_size))
         self.mentions = enlarged(self.mentions, len(self.table))
         if self.totals.shape[::2] != (fields, self.table.shape[2]):
             self.sizes = enlarged(self.sizes, fields, 0)
