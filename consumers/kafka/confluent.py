@@ -1,6 +1,7 @@
 """The adapter for confluent-kafka (librdkafka)."""
 
 import logging
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -79,6 +80,7 @@ class _Connections(logging.Handler):
         super().__init__()
         self._properties = properties
         self.failures = 0
+        self.refusal = ""
         self._last_failure = ""
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -86,6 +88,10 @@ class _Connections(logging.Handler):
         if text.startswith(("FAIL", "REQTMOUT")):
             self.failures += 1
             self._last_failure = text.rpartition("]: ")[2]
+        elif text.startswith("TXNERR") and (name := re.search(r"\((\w+)\)$", text)):
+            # The calls that follow say only "erroneous state".
+            if getattr(KafkaError, name[1], None) in _REFUSALS:
+                self.refusal = text.rpartition("]: ")[2]
         elif text.startswith("OIDC"):
             self._last_failure = text.rpartition("]: ")[2].partition("\n")[0]
         log.debug("%s", text)
@@ -229,8 +235,18 @@ class ConfluentProducer(Producer):
             if transactional_id:
                 self._producer.init_transactions(DEADLINE)
 
+    @contextmanager
+    def _doing(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as error:
+            self._producer.poll(0)
+            if refusal := self._connections.refusal:
+                raise RefusedError(f"cannot write: {refusal}") from None
+            raise self._connections.explain(error.args[0], what) from None
+
     def begin(self) -> None:
-        with self._connections.doing("begin a transaction"):
+        with self._doing("begin a transaction"):
             self._producer.begin_transaction()
 
     def send(
@@ -241,30 +257,30 @@ class ConfluentProducer(Producer):
         headers: Headers = (),
         partition: int | None = None,
     ) -> None:
-        with self._connections.doing(f"write to {topic}"):
+        with self._doing(f"write to {topic}"):
             self._producer.produce(
                 topic, value, key, -1 if partition is None else partition, headers=list(headers)
             )
 
     def send_all(self, topic: str, values: Iterable[bytes], keys: Iterable[bytes | None]) -> None:
-        with self._connections.doing(f"write to {topic}"):
+        with self._doing(f"write to {topic}"):
             deque(map(self._producer.produce, repeat(topic), values, keys), maxlen=0)
 
     def flush(self) -> None:
-        with self._connections.doing("write"):
+        with self._doing("write"):
             if self._producer.flush(DEADLINE):
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
             if self._undelivered:
                 raise KafkaException(self._undelivered[0])
 
     def send_offsets(self, offsets: Offsets, assignment: Assignment) -> None:
-        with self._connections.doing("commit offsets"):
+        with self._doing("commit offsets"):
             self._producer.send_offsets_to_transaction(
                 _listed(offsets), assignment.membership, DEADLINE
             )
 
     def commit(self) -> None:
-        with self._connections.doing("commit"):
+        with self._doing("commit"):
             self._producer.poll(0)  # The log is delivered only inside poll().
             failures = self._connections.failures
             self._producer.commit_transaction(DEADLINE)
@@ -273,7 +289,7 @@ class ConfluentProducer(Producer):
             raise TransientError("a connection dropped during a commit")
 
     def abort(self) -> None:
-        with self._connections.doing("abort"):
+        with self._doing("abort"):
             self._producer.abort_transaction(DEADLINE)
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from consumers.kafka.client import RefusedError
 from consumers.step import StepSettings
 from consumers.worker import WorkerSettings
 from stream_nb.errors import InputError, OptionError
@@ -121,3 +122,14 @@ def test_each_bad_set_up_ends_in_one_line(scene):
 def test_settings_that_cannot_work_are_refused(settings, words):
     with pytest.raises(OptionError, match=words):
         WorkerSettings(**({"group": "g", "input": "in"} | settings))
+
+
+@kafka
+def test_a_topic_that_refuses_the_workers_messages_is_a_stop(scene):
+    scene.wire.create(scene.output, cleanup_policy="compact")  # It takes only messages with keys.
+    scene.feed(0)
+    producer = scene.wire.producer(scene.input)
+    producer.produce(scene.input, b'{"id": 1, "amount": 1}')
+    producer.flush()
+    with pytest.raises(RefusedError, match=f"cannot write.*{scene.output}"):
+        scene.run()
