@@ -52,7 +52,8 @@ class JsonDecoder:
             try:
                 record = msgspec.json.decode(messages[row])
             except FAILURES as error:
-                cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+                is_deep = isinstance(error, RecursionError)
+                cause = "it is nested too deeply" if is_deep else str(error)
                 refused[row] = f"not valid JSON: {cause}"
                 continue
             if self._root is not None:

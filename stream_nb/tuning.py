@@ -29,8 +29,11 @@ _LEAST_PROBABILITY = 1e-5  # So that a mislabelled record or two cannot decide e
 _ERROR_COST = 2.0  # What a wrong answer adds to its log loss, when candidates are compared.
 _HANDICAP = 1.02
 _CAUTION = 0.9  # The strength is fitted to the past, and the future is usually a little harder.
-# A form that leaves the prior whole can change which class wins, so it must clearly be better.
-_FORM_HANDICAPS = np.array([1.0 if tempers_prior else 1.05 for _, tempers_prior in FORMS])
+# A form must clearly be better if it leaves the prior whole, which can change the winning class,
+# or if it trusts extreme gaps, which a change in the data makes wrong first.
+_FORM_HANDICAPS = np.array(
+    [1 + 0.05 * (not tempers) + 0.02 * (power == 1) for power, tempers in FORMS]
+)
 _SWITCH_COST, _SWITCH_MARGIN = 1.0, 0.003
 _DOUBT = 0.25  # The loss, in probes, that each halving or doubling of the strength must save.
 
@@ -73,7 +76,6 @@ class Tuner:
         strengths, costs = np.ones(errors.shape[:2]), (log_losses + _ERROR_COST * errors)[:, :, 0]
         if self.calibrates:
             strengths, costs = _best_strengths(log_losses, errors)
-            costs *= _FORM_HANDICAPS
         least = costs.min(axis=1)
         current = self.bounds[0] + self.choices[0]
         # A likelihood's first candidate is the plainest, and another must clearly beat it.
@@ -83,7 +85,7 @@ class Tuner:
         if least.min() < -_SWITCH_COST - _SWITCH_MARGIN * costs[current].min():
             current = int(least.argmin())
             self._switch(current)
-        self.form = int(costs[current].argmin())
+        self.form = int((costs[current] * _FORM_HANDICAPS).argmin()) if self.calibrates else 0
         self.strength = float(strengths[current, self.form]) * (_CAUTION if self.calibrates else 1)
         self._losses *= _KEPT_EACH_ROUND
         self._evidence *= _KEPT_EACH_ROUND

@@ -1,7 +1,9 @@
 """JSON in and out, against the standard library's reading of the same messages."""
 
+import gc
 import json
 import random
+import weakref
 
 import numpy as np
 import pytest
@@ -72,6 +74,17 @@ def test_a_bad_message_is_refused_with_its_cause_and_the_rest_go_on(message, cau
     outcome = step.run(decoder.decode([good, message, good]))
     assert cause in outcome.refused[1]
     assert (outcome.rows.tolist(), step.model.records) == ([0, 2], 3)
+
+
+def test_a_batch_with_a_bad_message_is_freed_without_the_collector():
+    decoder = JsonDecoder()
+    decoder.decode([b'{"x": 1}'])
+    gc.disable()
+    try:
+        matrix = weakref.ref(decoder.decode([b'{"x": 1}', b'{"x": ']).blocks[0].matrix)
+        assert matrix() is None
+    finally:
+        gc.enable()
 
 
 def test_an_answer_has_the_documented_fields():
