@@ -2,8 +2,9 @@
 
 import logging
 import re
+import threading
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import repeat
 from typing import Any
@@ -56,6 +57,7 @@ _TUNING = {
     # Callers flush, which bounds the queue. A full one would raise in the middle of a batch.
     "queue.buffering.max.messages": "2147483647",
 }
+_PATIENCE_AT_CLOSE = 5.0
 _REFUSALS = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
@@ -130,6 +132,20 @@ class _Connections(logging.Handler):
             raise self.explain(error.args[0], what) from None
 
 
+def _dispose(what: str, action: Callable[[], object]) -> None:
+    """Closing or dropping a handle waits for librdkafka's threads, which now and then never end."""
+
+    def quietly() -> None:
+        with suppress(KafkaException):
+            action()
+
+    thread = threading.Thread(target=quietly, daemon=True)
+    thread.start()
+    thread.join(_PATIENCE_AT_CLOSE)
+    if thread.is_alive():
+        log.warning("a Kafka %s is slow to close; going on without waiting for it", what)
+
+
 def _listed(offsets: Offsets) -> list[TopicPartition]:
     return [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
 
@@ -140,6 +156,7 @@ class ConfluentConsumer(Consumer):
         anonymous = {} if member else {"group__instance__id": None}
         self._consumer = self._connections.open(ck.Consumer, group__id=group, **anonymous)
         self._topics: set[str] = set()
+        self._is_closing = False
 
     def subscribe(self, topics: Sequence[str]) -> None:
         self._consumer.subscribe(
@@ -148,6 +165,8 @@ class ConfluentConsumer(Consumer):
 
     def _assigned(self, consumer: Any, partitions: list[TopicPartition]) -> None:
         consumer.assign([])  # Fetch nothing until `seek` says from where.
+        if self._is_closing:
+            return
         self.assignment = Assignment(
             tuple(Partition(each.topic, each.partition) for each in partitions),
             consumer.consumer_group_metadata(),
@@ -210,8 +229,8 @@ class ConfluentConsumer(Consumer):
         return {Partition(p.topic, p.partition): p.offset for p in found if p.offset >= 0}
 
     def close(self) -> None:
-        with suppress(KafkaException):
-            self._consumer.close()
+        self._is_closing = True
+        _dispose("consumer", self._consumer.close)
 
 
 class ConfluentProducer(Producer):
@@ -298,7 +317,8 @@ class ConfluentProducer(Producer):
             with suppress(KafkaException):
                 self._producer.purge(blocking=False)
                 self._producer.poll(0)
-            self._producer = None
+            last_reference, self._producer = [self._producer], None
+            _dispose("producer", last_reference.clear)
 
 
 class ConfluentAdmin(Admin):
@@ -359,7 +379,8 @@ class ConfluentAdmin(Admin):
         self._results(f"trim {partition.topic}", futures)
 
     def close(self) -> None:
-        self._admin = None
+        last_reference, self._admin = [self._admin], None
+        _dispose("admin client", last_reference.clear)
 
 
 class ConfluentClient(Client):

@@ -1,5 +1,6 @@
 """Workers as real processes, forked from a server that has already loaded the kernels."""
 
+import faulthandler
 import gc
 import logging
 import multiprocessing
@@ -39,7 +40,10 @@ class Process:
 
     def wait(self, patience=120):
         self._process.join(patience)
-        assert self.exit_code is not None, f"the worker is still running:\n{self.log[-3000:]}"
+        if self.exit_code is None:
+            self.signal(signal.SIGUSR2)  # Makes it log where it is.
+            self._process.join(1)
+            raise AssertionError(f"the worker is still running:\n{self.log[-3000:]}")
         return self.exit_code
 
     def kill(self):
@@ -51,6 +55,7 @@ def _logged(log, target, arguments):
     with open(log, "a") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+    faulthandler.register(signal.SIGUSR2)
     gc.freeze()
     target(*arguments)
 
