@@ -259,7 +259,8 @@ class ConfluentProducer(Producer):
         try:
             yield
         except KafkaException as error:
-            self._producer.poll(0)
+            with suppress(KafkaException):  # After a fatal error, poll() raises it again.
+                self._producer.poll(0)
             if refusal := self._connections.refusal:
                 raise RefusedError(f"cannot write: {refusal}") from None
             raise self._connections.explain(error.args[0], what) from None
