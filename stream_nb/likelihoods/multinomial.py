@@ -14,12 +14,13 @@ from stream_nb.compiled import inlined, kernel
 from stream_nb.encoding.collecting import DAMPED, RAW
 from stream_nb.encoding.terms import Terms
 from stream_nb.encoding.words import EXTENT, FIELD
-from stream_nb.lanes import LANES, Lanes, load, store
+from stream_nb.lanes import LANES, load, store
 from stream_nb.likelihoods.base import GAIN, INFLATION, LABEL, PROBE, Lesson, Transfer, turns
 from stream_nb.likelihoods.counted import LEAST_ALPHA, NAMED, WIDTH, Counted, Placed
 from stream_nb.options import Options
 
 _WORDS, _FIELDS = range(2)
+_ALL_CLASSES = 2  # Beside a listed row's RAW and DAMPED values: its count in all classes.
 
 ALPHA, LAYER, COMPLEMENT = range(3)
 _CANDIDATES = {
@@ -148,7 +149,7 @@ def sweep(
     for i in range(start, stop):
         longest = max(longest, starts[i + 1] - starts[i])
     # A record's known words and its fields, as rows of `table` and `totals` with their values.
-    listed, listed_values = np.empty((2, longest), np.uint32), np.empty((2, 2, longest))
+    listed, listed_values = np.empty((2, longest), np.uint32), np.empty((2, 3, longest))
     deflation = np.empty(len(inflation))
     for c in range(len(inflation)):
         deflation[c] = 1.0 / inflation[c]
@@ -215,31 +216,37 @@ def _score(
     alpha, layer = candidates[k, ALPHA], np.uint64(candidates[k, LAYER])
     is_complement = candidates[k, COMPLEMENT] > 0
     out = trials[probe, trial] if probe >= 0 else scores[i]
+    if is_complement:
+        _add_up(table, listed[_WORDS], words, layer, deflation, listed_values[_WORDS, _ALL_CLASSES])
+        _add_up(
+            totals, listed[_FIELDS], runs, layer, deflation, listed_values[_FIELDS, _ALL_CLASSES]
+        )
     for c in range(0, len(deflation), LANES):
-        score = lanes.repeated(0.0)
+        score, scale = lanes.repeated(0.0), load(deflation, c)
         for n in range(words):
-            count = _counts(table, listed[_WORDS, n], layer, c, deflation, is_complement)
+            count = load(table, (listed[_WORDS, n], layer, c)) * scale
+            if is_complement:
+                count = lanes.at_least(listed_values[_WORDS, _ALL_CLASSES, n] - count, 0.0)
             score += listed_values[_WORDS, layer, n] * lanes.log(count + alpha)
         for n in range(runs):
             field = listed[_FIELDS, n]
-            total = _counts(totals, field, layer, c, deflation, is_complement)
+            total = load(totals, (field, layer, c)) * scale
+            if is_complement:
+                total = lanes.at_least(listed_values[_FIELDS, _ALL_CLASSES, n] - total, 0.0)
             size = sizes[field, NAMED] + sizes[field, WIDTH]
             score -= listed_values[_FIELDS, layer, n] * lanes.log(total + alpha * size)
         store(out, c, load(out, c) + (-1.0 if is_complement else 1.0) * score)
 
 
 @inlined
-def _counts(
-    counts: Floats, row: np.uint32, layer: np.uint64, c: int, deflation: Floats, is_complement: bool
-) -> Lanes:
-    """The counts of the classes from `c` on or, for each of them, of all the other classes."""
-    own = load(counts, (row, layer, c)) * load(deflation, c)
-    if not is_complement:
-        return own
-    everywhere = lanes.repeated(0.0)
-    for other in range(0, len(deflation), LANES):
-        everywhere += load(counts, (row, layer, other)) * load(deflation, other)
-    return lanes.at_least(lanes.total(everywhere) - own, 0.0)
+def _add_up(
+    counts: Floats, rows: Indexes, size: np.uint64, layer: np.uint64, deflation: Floats, out: Floats
+) -> None:
+    for n in range(size):
+        total = lanes.repeated(0.0)
+        for c in range(0, len(deflation), LANES):
+            total += load(counts, (rows[n], layer, c)) * load(deflation, c)
+        out[n] = lanes.total(total)
 
 
 @inlined
