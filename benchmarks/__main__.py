@@ -1,30 +1,17 @@
-"""Runs the benchmarks, keeps their figures in docs/performance.json, and redraws the page."""
+"""Runs every benchmark, prints the tables of docs/performance.md, and redraws its chart."""
 
-from importlib import import_module
 from pathlib import Path
 
-import click
-import msgspec
+from benchmarks import accuracy, batches, chart, files, growth, processes, rows
+from benchmarks.kafka import endurance, latency, side_paths, throughput
+from benchmarks.results import show
 
-from benchmarks import chart
-from benchmarks.results import Row, markdown, show
+_REPEATS = 3
 
-_DOCS = Path(__file__).parents[1] / "docs"
-_PARTS = (
-    "kafka.throughput", "kafka.latency", "batches", "rows", "files", "processes",
-    "kafka.endurance", "kafka.side_paths", "growth",
-)  # fmt: skip
-_CHARTED = {
-    "Topic to topic, beside confluent-kafka, orjson and scikit-learn",
-    "Predict, then learn, in batches of 1,000",
-}
-
-
-@click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(_PARTS))
-@click.option("--repeats", default=3)
-def main(parts: tuple[str, ...], repeats: int) -> None:
-    """Run these PARTS, or all of them."""
-    for part in parts or _PARTS:
-        rows = import_module(f"benchmarks.{part}").run(repeats)
-        show(rows)
+measured = throughput.run(_REPEATS, held_aside=True)
+show(measured)
+for part in (latency, batches, rows, files, processes, endurance, side_paths, growth):
+    show(own := part.run(_REPEATS))
+    measured += own
+print(accuracy.markdown())
+chart.draw(measured, Path(__file__).parents[1] / "docs" / "speed.svg")

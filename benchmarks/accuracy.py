@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from river import feature_extraction, forest, naive_bayes, tree
 
 from benchmarks import data
+from benchmarks.results import table
 
 
 class Task(NamedTuple):
@@ -56,8 +57,7 @@ _HEAD = (
 
 
 def markdown() -> str:
-    lines = [_HEAD, ["---"] * len(_HEAD), *(list(_cells(task)) for task in _TASKS)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    return table([_HEAD, *(list(_cells(task)) for task in _TASKS)])
 
 
 def _cells(task: Task) -> Iterator[str]:

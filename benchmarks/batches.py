@@ -125,7 +125,7 @@ def _price_of_tuning(repeats: int) -> Iterator[Row]:
 def _methods_alone(workload: Workload, repeats: int) -> Iterator[Row]:
     preset, name, X, y = workload
     models = [getattr(library, preset)().fit(X, y) for library in (stream_nb, naive_bayes)]
-    for size in (1, 32, 1000, min(len(y), 100_000)):
+    for size in (1, 32, 1000, 100_000):
         batches = _batches(X, y, size, 1 + int((4 if sparse.issparse(X) else 200) / size**0.5))
         for method, arguments in (("partial_fit", 2), ("predict_proba", 1)):
             calls = [batch[:arguments] for batch in batches]
@@ -134,9 +134,9 @@ def _methods_alone(workload: Workload, repeats: int) -> Iterator[Row]:
             )
             count = sum(len(labels) for _, labels in batches)
             yield Row(
-                f"`{method}` alone", f"{preset}, {name}, batch {size:,}", "µs",
+                f"`{method}` alone, beside scikit-learn's", f"{preset}, {name}", "µs",
                 microseconds(ours, count), "scikit-learn", microseconds(theirs, count),
-                5 if size <= 32 else 1,
+                5 if size <= 32 else 1, f"Batch {size:,}",
             )  # fmt: skip
 
 

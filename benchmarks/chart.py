@@ -8,9 +8,15 @@ from matplotlib.figure import Figure
 
 from benchmarks.results import Row
 
+_GROUPS = (
+    "Topic to topic, beside confluent-kafka, orjson and scikit-learn",
+    "Predict, then learn, in batches of 1,000",
+)
 
-def draw(groups: dict[str, Sequence[Row]], path: Path) -> None:
-    """A panel for each group, with a bar for each row's ratio."""
+
+def draw(measured: Sequence[Row], path: Path) -> None:
+    """A panel for each main group, with a bar for each row's ratio. A miss is orange."""
+    groups = {group: [row for row in measured if row.group == group] for group in _GROUPS}
     sizes = [len(rows) + 1 for rows in groups.values()]
     figure = Figure(figsize=(8, 0.24 * sum(sizes) + 0.5 * len(sizes)), layout="constrained")
     panels = figure.subplots(len(groups), height_ratios=sizes, squeeze=False)[:, 0]
@@ -25,4 +31,6 @@ def draw(groups: dict[str, Sequence[Row]], path: Path) -> None:
         axes.margins(x=0.08, y=0.01)
         axes.invert_yaxis()
     with rc_context({"svg.fonttype": "none"}):
-        figure.savefig(path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else {})
+        figure.savefig(
+            path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else {}
+        )

@@ -14,7 +14,7 @@ from stream_nb.replica import Replica
 class Size(NamedTuple):
     classes: int = 5
     fields: int = 20
-    vocabulary: int = 100_000
+    words: int = 100_000
     records: int = 2_000
 
 
@@ -22,9 +22,9 @@ def run(repeats: int) -> list[Row]:
     usual, rows = _operations(Size()), []
     for dimension, count in Size()._asdict().items():
         for name, larger in _operations(Size(**{dimension: 10 * count})).items():
-            seconds, _ = interleaved(repeats, larger, usual[name])
-            ours, theirs = ([own * 1e3 for own in runs] for runs in seconds)
-            rows.append(Row(f"Ten times the {dimension}", name, "ms", ours, "usual size", theirs))
+            (short, long), _ = interleaved(repeats, usual[name], larger)
+            column = f"{10 * count:,} {dimension}"
+            rows.append(Row("How much longer it takes", name, "s", short, "", long, column=column))
     return rows
 
 
@@ -32,16 +32,14 @@ def _operations(size: Size) -> dict[str, Callable[[], Any]]:
     random = np.random.default_rng(0)
     names = [f"x{field}" for field in range(size.fields)]
     y = (np.arange(size.records) % size.classes).tolist()
-    words = (random.zipf(1.2, (size.records, 20)) % size.vocabulary).tolist()
+    words = (random.zipf(1.2, (size.records, 20)) % size.words).tolist()
     texts = [" ".join(f"w{word}" for word in own) for own in words]
     values = random.normal(size=(size.records, size.fields)).tolist()
     X = [dict(zip(names, own, strict=True), text=texts[row]) for row, own in enumerate(values)]
-    every_word = [f"w{word}" for word in range(size.vocabulary)]
+    every_word = [f"w{word}" for word in range(size.words)]
 
     def taught(model: Any, records: list[Any] = X) -> Any:
-        return model.fit(every_word, np.arange(size.vocabulary) % size.classes).partial_fit(
-            records, y
-        )
+        return model.fit(every_word, np.arange(size.words) % size.classes).partial_fit(records, y)
 
     model, forgetting = taught(NaiveBayes()), taught(NaiveBayes(half_life=1000))
     complement, bernoulli = taught(ComplementNB(), texts), taught(BernoulliNB(), texts)

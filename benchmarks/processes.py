@@ -18,7 +18,8 @@ _TEN_MILLION_WORDS = """
 from stream_nb import NaiveBayes
 model = NaiveBayes(max_memory="{}MiB")
 for start in range(0, 10_000_000, 10_000):
-    texts = [" ".join(f"w{{n}}" for n in range(at, at + 10)) for at in range(start, start + 10_000, 10)]
+    words = [f"w{{number}}" for number in range(start, start + 10_000)]
+    texts = [" ".join(words[at::1000]) for at in range(1000)]
     model.partial_fit(texts, [0, 1] * 500)
 assert model.core.evicted_words
 """

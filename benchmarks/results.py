@@ -16,6 +16,7 @@ class Row:
     peer: str = ""
     theirs: Sequence[float] = ()
     target: float | None = None  # The least ratio or, with no peer, the worst figure allowed.
+    column: str = ""  # If given, its table shows only ratios, side by side.
 
     @property
     def is_rate(self) -> bool:
@@ -37,21 +38,40 @@ class Row:
 
 
 def markdown(rows: Iterable[Row]) -> str:
-    """A table for each group: medians, with half the range of the runs as a share of them."""
-    groups: dict[str, list[str]] = {}
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row.group, []).append(row)
+    return "\n\n".join(
+        f"### {group}\n\n{table(_ratios(own) if own[0].column else _figures(own))}"
+        for group, own in groups.items()
+    )
+
+
+def table(lines: Sequence[Sequence[str]]) -> str:
+    head, *body = (f"| {' | '.join(cells)} |" for cells in lines)
+    return "\n".join((head, "|" + "---|" * len(lines[0]), *body))
+
+
+def _figures(rows: list[Row]) -> list[Sequence[str]]:
+    """Medians, with half the range of the runs as a share of them."""
+    lines: list[Sequence[str]] = [("", "stream-nb", "Beside", "Its figure", "Ratio", "Target")]
     for row in rows:
         target = "" if row.target is None else f"{row.target:g}{'×' if row.theirs else ''}"
-        cells = (
-            row.name,
-            f"{_figure(row.ours)} {row.unit}",
-            row.peer,
-            _figure(row.theirs) if row.theirs else "",
-            f"{_rounded(row.ratio)}×" if row.theirs else "",
-            f"{target} **missed**" if row.is_miss else target,
-        )
-        groups.setdefault(row.group, []).append(f"| {' | '.join(cells)} |")
-    head = "| | stream-nb | Beside | Its figure | Ratio | Target |\n|---|--:|---|--:|--:|---|"
-    return "\n\n".join("\n".join((f"### {g}\n", head, *lines)) for g, lines in groups.items())
+        theirs = (_figure(row.theirs), f"{_rounded(row.ratio)}×") if row.theirs else ("", "")
+        verdict = f"{target} **missed**" if row.is_miss else target
+        lines.append((row.name, f"{_figure(row.ours)} {row.unit}", row.peer, *theirs, verdict))
+    return lines
+
+
+def _ratios(rows: list[Row]) -> list[Sequence[str]]:
+    """A miss is in bold."""
+    columns = list({row.column: None for row in rows})
+    lines: dict[str, dict[str, str]] = {}
+    for row in rows:
+        cell = f"{_rounded(row.ratio)}×"
+        lines.setdefault(row.name, {})[row.column] = f"**{cell}**" if row.is_miss else cell
+    body = ((name, *(cells.get(own, "") for own in columns)) for name, cells in lines.items())
+    return [("", *columns), *body]
 
 
 def show(rows: Iterable[Row]) -> None:

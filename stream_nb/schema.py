@@ -37,7 +37,14 @@ _PRESET_KINDS = {
 _LISTED_COUNTS = MAX_FIELDS // 2
 
 _FIELD = re.compile(rf"({'|'.join((*KINDS, IGNORED, PRESENCE, COLUMNS))})(?:\[([0-9]{{1,10}})\])?")
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z0-9](Id|ID|Uuid|UUID)$|^Unnamed: 0$")
+# In one letter case, only what comes before it can tell "userid" from "paid".
+_IDENTIFIED = (
+    "account|client|customer|device|employee|event|item|message|order|passenger|patient|product"
+    "|record|request|row|session|ticket|trace|transaction|user"
+)
+_ID_NAME = re.compile(
+    rf"(?i:(^|[\W_]|{_IDENTIFIED})(id|uuid|guid))$|[a-z0-9](Id|ID|Uuid|UUID)$|^Unnamed: 0$"
+)
 _TIME_NAME = re.compile(r"(?i:time|date|epoch|(^|[\W_])(ts|at|created|updated)($|[\W_]))|[a-z]At$")
 _ID_OR_TIME = re.compile(
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{24,128}"

@@ -6,7 +6,7 @@ are, are tallied by count in `levels`. Only the few `busy` ones are visited one 
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -43,8 +43,10 @@ class PlacedPresences:
 class Bernoulli(Counted[PlacedPresences]):
     def __init__(self, options: Options) -> None:
         super().__init__(layers=2)
-        alpha = 1.0 if options.smoothing == "auto" else max(options.smoothing, LEAST_ALPHA)
-        self.candidates = np.array([[alpha]], np.float64)
+        self._alpha = (
+            1.0 if options.smoothing == "auto" else max(float(options.smoothing), LEAST_ALPHA)
+        )
+        self.candidates = np.array([[self._alpha]])
         self._levels = np.zeros((0, 0, _LEVELS))  # (fields, classes, count)
         self._busy = np.zeros((1, 2), np.int64)
 
@@ -57,13 +59,17 @@ class Bernoulli(Counted[PlacedPresences]):
         return PlacedPresences(self.place(data.terms, learned), data.given, data.widths)
 
     def sweep(self, bound: PlacedPresences, lesson: Lesson, choice: int) -> None:
+        sweep(
+            self.arguments(bound), lesson.steps, lesson.inflation, lesson.scores, lesson.trials,
+            lesson.start, lesson.stop,
+        )  # fmt: skip
+
+    def arguments(self, bound: PlacedPresences) -> tuple[Any, ...]:
         placed, terms = bound.placed, bound.placed.terms
-        _sweep(
+        return (
             terms.starts, terms.word, terms.values, terms.words.facts, placed.rows, placed.fields,
             bound.given, bound.widths, self.table, self.mentions, self.sizes, self.totals,
-            self.vocabulary.facts, self._levels, self._busy, self.candidates[0, 0],
-            lesson.steps, lesson.inflation, lesson.scores, lesson.trials, self.first_trial,
-            lesson.start, lesson.stop,
+            self.vocabulary.facts, self._levels, self._busy, self._alpha, self.first_trial,
         )  # fmt: skip
 
     def shares(
@@ -126,7 +132,7 @@ class Bernoulli(Counted[PlacedPresences]):
         self._recount()
 
     def describe(self, choice: int) -> str:
-        return f"Bernoulli, alpha {self.candidates[choice, 0]:g}"
+        return f"Bernoulli, alpha {self._alpha:g}"
 
 
 @inlined
@@ -189,12 +195,12 @@ def _set_absences(
 
 
 @kernel
-def _sweep(
-    starts: Ints, word: Indexes, values: Floats, their_facts: Ints, rows: Ints, fields: Ints,
-    given: Flags, widths: Ints, table: Floats, mentions: Floats, sizes: Ints, totals: Floats,
-    facts: Ints, levels: Floats, busy: Ints, alpha: float, steps: Floats, inflation: Floats,
-    scores: Floats, trials: Floats, first_trial: int, start: int, stop: int,
+def sweep(
+    arguments: tuple[Any, ...], steps: Floats, inflation: Floats, scores: Floats, trials: Floats,
+    start: int, stop: int,
 ) -> None:  # fmt: skip
+    starts, word, values, their_facts, rows, fields, given, widths = arguments[:8]
+    table, mentions, sizes, totals, facts, levels, busy, alpha, first_trial = arguments[8:]
     classes = len(inflation)
     alphas, is_stale = np.empty(classes), np.empty(classes, np.bool_)
     for c in range(classes):

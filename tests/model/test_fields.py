@@ -59,6 +59,12 @@ def test_kinds_are_inferred_and_ids_and_times_are_left_out(caplog):
     assert 'field "user_id" is left out' in caplog.text
 
 
+@pytest.mark.parametrize("spelled", [str, str.lower, str.upper])
+def test_an_id_is_known_in_any_letter_case(spelled):
+    model = NaiveBayes().fit([{spelled("CustomerId"): 7, spelled("Paid"): 1}], [0])
+    assert model.kinds == {spelled("CustomerId"): "ignored", spelled("Paid"): "numeric"}
+
+
 def test_a_declared_kind_beats_ignore_and_inference():
     model = NaiveBayes(category="user_id", ignore="*").fit([{"user_id": 7, "x": 1}], [0])
     assert model.kinds == {"user_id": "category"}

@@ -60,6 +60,7 @@ ROW_MODELS = {
     "numbers, automatic": {"numeric": ["amount", "clicks"], "half_life": "auto"},
     "numbers and text": {"numeric": "amount", "text": ["note", "country"], "half_life": 30},
     "text": {"text": "note"},
+    "flags too": {"numeric": "amount", "text": "note", "binary": "flag"},
     "every kind": EVERY_KIND,
 }
 
@@ -67,6 +68,7 @@ ROW_MODELS = {
 @pytest.mark.parametrize("options", ROW_MODELS.values(), ids=ROW_MODELS)
 def test_the_row_methods_give_the_answers_of_a_batch(options):
     X, y = mixed(1500)
+    X[704]["flag"], X[705]["flag"] = "yes", None
     X[700]["amount"], X[701]["amount"], X[702]["note"], X[703]["note"] = None, "2.5", None, 7
     whole, by_row, answers = (
         NaiveBayes(**options, ignore="*"),

@@ -1,0 +1,105 @@
+"""How to encode single records that have one set of keys, worked out once for them all."""
+
+import math
+import struct
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any, Self
+
+import numpy as np
+
+from stream_nb.core import Core
+from stream_nb.encoding import terms
+from stream_nb.encoding.terms import Presences, Terms
+from stream_nb.likelihoods.gaussian import Gaussian
+from stream_nb.limits import MAX_RECORD_BYTES
+from stream_nb.schema import IGNORED, Field
+from stream_nb.table import Block
+
+Record = dict[Any, Any]
+
+_ONE_ROW = np.zeros(1, np.int64)
+
+
+class RowPlan:
+    """Reading raises struct.error or TypeError at a value that is not plainly of its kind."""
+
+    @classmethod
+    def of(cls, keys: tuple[Any, ...], core: Core) -> Self | None:
+        """None unless every field is a known number, text or flag, or is ignored."""
+        schema, likelihoods = core.schema, core.memories[0].likelihoods
+        by_kind: dict[Field, Record] = {
+            Field(k): {} for k in ("numeric", "text", "binary", IGNORED)
+        }
+        for key in keys:
+            name = str(key)
+            field = schema.fields.get(name) or (Field(IGNORED) if schema.ignores(name) else None)
+            if field not in by_kind:
+                return None
+            # An ignored object could hold a field that is not.
+            if (
+                schema.has_fields_in(name)
+                if field.kind == IGNORED
+                else field.kind not in likelihoods
+            ):
+                return None
+            by_kind[field][name] = key
+        numbers, texts, flags, _ = by_kind.values()
+        plan = cls(core, keys, numbers, texts, flags)
+        return plan if numbers.keys() <= set(plan.columns) else None
+
+    def __init__(
+        self, core: Core, keys: tuple[Any, ...], numbers: Record, texts: Record, flags: Record
+    ) -> None:
+        """The last three map fields' names to their keys."""
+        self._options, likelihoods = core.options, core.memories[0].likelihoods
+        numeric = likelihoods["numeric"] if numbers else None
+        self.gaussian = numeric if isinstance(numeric, Gaussian) else Gaussian(core.options)
+        self.columns: tuple[str, ...] = self.gaussian.columns.names
+        self.numbers = _getter(self.columns, numbers, keys)
+        self.pack = struct.Struct(f"{len(self.columns)}d").pack
+
+        self.multinomial: Any = likelihoods["text"] if texts else None
+        self._text_keys, each = tuple(texts.values()), np.arange(len(texts))
+        self._cells = terms.Cells(1, tuple(texts), each * 0, each, each)
+        # A record is usually predicted and then learned, and is tokenised once for both.
+        self._last_read: tuple[list[str], Terms] | None = None
+
+        self.bernoulli: Any = likelihoods["binary"] if flags else None
+        self._flags = flags
+        self._given, self._widths = (
+            np.ones((1, len(flags)), np.bool_),
+            np.ones(len(flags), np.int64),
+        )
+
+    def texts(self, x: Record) -> Terms:
+        texts = []
+        for key in self._text_keys:
+            if type(x[key]) is not str or len(x[key]) > MAX_RECORD_BYTES:
+                raise TypeError
+            texts.append(x[key])
+        read, options = self._last_read, self._options
+        if read is None or read[0] != texts:
+            found = terms.from_texts(self._cells, texts, options.word_pairs, options.text_layers)
+            read = self._last_read = texts, found
+        return read[1]
+
+    def flags(self, x: Record) -> Presences:
+        flags = [x[key] for key in self._flags.values()]
+        if set(map(type, flags)) != {bool}:
+            raise TypeError
+        block = Block(tuple(self._flags), _ONE_ROW, np.array([flags], np.float64))
+        return Presences(
+            terms.from_flags(1, block, self._options.binarize), self._given, self._widths
+        )
+
+
+def _getter(
+    columns: tuple[str, ...], key_of: Record, keys: tuple[Any, ...]
+) -> Callable[[Record], Any]:
+    wanted = tuple(key_of.get(name, name) for name in columns)
+    if wanted == keys:
+        return dict.values
+    if len(key_of) == len(columns) > 1:
+        return itemgetter(*wanted)
+    return lambda x: [x.get(key, math.nan) for key in wanted]
