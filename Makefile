@@ -9,7 +9,7 @@ demo: .venv/.has-base
 	$(BIN)/stream-nb demo
 
 test: .venv/.has-dev
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check

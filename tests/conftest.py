@@ -1,4 +1,13 @@
 from hypothesis import settings
 
+from consumers.step import Step, StepSettings
+from stream_nb import NaiveBayes
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart(session):
+    """Compile the kernels once, before the test processes and their workers all try to."""
+    if not hasattr(session.config, "workerinput"):
+        Step(NaiveBayes(), StepSettings()).warm_up()

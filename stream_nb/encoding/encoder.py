@@ -16,7 +16,7 @@ from stream_nb.encoding.terms import Cells, Presences, Terms
 from stream_nb.encoding.values import is_gap, is_list, shown, to_flag, to_number, to_word
 from stream_nb.limits import MAX_MAGNITUDE, MAX_RECORD_BYTES
 from stream_nb.schema import COLUMNS, IGNORED, PRESENCE, Field, Schema
-from stream_nb.table import Block, Column, Table, dense
+from stream_nb.table import Block, Column, Table, dense, is_sparse
 
 Encoded = Numbers | Terms | Presences
 
@@ -161,6 +161,8 @@ class Encoder:
             size, threshold = self._table.size, self._schema.options.binarize
             self._terms[kind].append(terms.from_vectors(size, rows, matrix, name, threshold))
             self._given.append((name, found.width, rows))
+        elif kind == "numeric" and is_sparse(matrix) and _is_plain(matrix):
+            self._numbers[kind].append(Block(element_names(name, found.width), rows, matrix))
         elif kind != COLUMNS:
             self._add_scalars(kind, Block(element_names(name, found.width), rows, dense(matrix)))
 
@@ -266,6 +268,13 @@ def _grouped(
         if (found := schema.get(name)) and found.kind != IGNORED and name not in reserved:
             groups[found].append(position)
     return [(found, tuple(names[at] for at in own), np.array(own)) for found, own in groups.items()]
+
+
+def _is_plain(matrix: Any) -> bool:
+    values = matrix.data.astype(np.float64)
+    return matrix.has_canonical_format and not any_outside(
+        values, -MAX_MAGNITUDE, MAX_MAGNITUDE, True
+    )
 
 
 def _strings(

@@ -21,7 +21,7 @@ Misfit = Callable[[int, Any], None]
 @dataclass(slots=True)
 class Numbers:
     names: tuple[str, ...]
-    matrix: Floats  # (rows, names)
+    matrix: Floats  # (rows, names). A sparse matrix stays one, to be filled out a part at a time.
 
 
 @functools.lru_cache(maxsize=64)

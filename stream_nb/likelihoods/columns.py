@@ -5,6 +5,7 @@ import numpy as np
 from stream_nb.arrays import Floats, Ints
 from stream_nb.encoding.numbers import Numbers
 from stream_nb.packing import unpack_names
+from stream_nb.table import dense
 
 
 class Columns:
@@ -30,6 +31,6 @@ class Columns:
         if numbers.names == self.names:
             return numbers.matrix
         positions = self.find(numbers.names)
-        matrix = np.full((len(numbers.matrix), len(self)), np.nan)
-        matrix[:, positions[positions >= 0]] = numbers.matrix[:, positions >= 0]
+        matrix = np.full((numbers.matrix.shape[0], len(self)), np.nan)
+        matrix[:, positions[positions >= 0]] = dense(numbers.matrix)[:, positions >= 0]
         return matrix

@@ -1,7 +1,7 @@
 """Independent Gaussians, from Welford's running mean and sum of squared deviations (M2)."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from stream_nb.likelihoods.columns import Columns
 from stream_nb.limits import MAX_MAGNITUDE, MAX_NUMERIC_COLUMNS
 from stream_nb.options import Options
 from stream_nb.packing import Saved, pack, unpack
+from stream_nb.table import dense
 
 # NONZERO is the weight of the values that are not 0. After unlearning, only it can tell a column
 # of zeros from one whose values an outlier has rounded away.
@@ -43,6 +44,7 @@ _FLOORS = [
 ]
 
 _MOST_PRECISION = 1e100  # With values within ±1e100, every score stays finite.
+_CELLS_AT_ONCE = 2**20  # Of a sparse matrix, as it is filled out.
 _COLUMNS_TO_A_LOG = 1000 * LANES  # The product of a thousand mantissas cannot overflow.
 
 
@@ -66,17 +68,33 @@ class Gaussian(Likelihood[Floats]):
             self.grow(0)
         return self.columns.aligned(data)
 
-    def sweep(self, bound: Floats, lesson: Lesson, choice: int) -> None:
+    def sweep(self, bound: Any, lesson: Lesson, choice: int) -> None:
+        if isinstance(bound, np.ndarray):
+            self._sweep(
+                bound, lesson.steps, lesson.scores, lesson, choice, lesson.start, lesson.stop
+            )
+            return
+        step = _CELLS_AT_ONCE // len(self.columns)
+        for start in range(lesson.start, lesson.stop, step):
+            rows = slice(start, min(start + step, lesson.stop))
+            x = dense(bound[rows])
+            self._sweep(x, lesson.steps[rows], lesson.scores[rows], lesson, choice, 0, len(x))
+
+    def _sweep(
+        self, x: Floats, steps: Floats, scores: Floats, lesson: Lesson, choice: int, start: int,
+        stop: int,
+    ) -> None:  # fmt: skip
         sweep(
-            bound, lesson.steps, self.moments, self.candidates, lesson.scores, lesson.trials,
-            self.first_trial, self.pools_unweighted, choice, lesson.start, lesson.stop,
+            x, steps, self.moments, self.candidates, scores, lesson.trials, self.first_trial,
+            self.pools_unweighted, choice, start, stop,
         )  # fmt: skip
 
     def shares(
         self, bound: Floats, row: int, inflation: Floats, choice: int
     ) -> tuple[list[str], Floats]:
-        given = np.flatnonzero(~np.isnan(bound[row]))
-        shares = _by_column(bound, row, self.moments, self.candidates, choice)
+        x = dense(bound[row : row + 1])
+        given = np.flatnonzero(~np.isnan(x))
+        shares = _by_column(x, 0, self.moments, self.candidates, choice)
         return [self.columns.names[column] for column in given], shares.T[given]
 
     def telling(self, inflation: Floats, choice: int, top: int) -> Iterator[tuple[int, str, float]]:

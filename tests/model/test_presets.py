@@ -1,5 +1,7 @@
 """The presets against scikit-learn's one-shot `fit`, the only safe oracle."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -96,6 +98,18 @@ def test_a_very_wide_sparse_matrix_counts_every_column(name):
     oracle = getattr(naive_bayes, name)().fit(X[:50], LABELS[:50])
     model = getattr(stream_nb, name)().fit(X[:50], LABELS[:50])
     assert_close(model.predict_proba(X), oracle.predict_proba(X))
+
+
+def test_a_sparse_matrix_of_measurements_is_never_filled_out_whole():
+    X = sparse.random_array((400, 50_000), density=1e-3, format="csr", rng=0)
+    model = stream_nb.GaussianNB().fit(X[:2], LABELS[:2])
+    tracemalloc.start()
+    answers = model.partial_fit(X[2:], LABELS[2:] % 2).predict_proba(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 400 * 50_000 / 4
+    oracle = naive_bayes.GaussianNB().fit(X.toarray(), LABELS % 2)
+    assert_close(answers, oracle.predict_proba(X.toarray()))
 
 
 def test_more_columns_than_one_logarithm_serves():
