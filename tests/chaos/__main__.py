@@ -9,6 +9,7 @@ from consumers.kafka import CLIENTS
 from tests.broker import start_cluster
 from tests.chaos.run import Chaos
 from tests.chaos.workers import SABOTAGE
+from tests.kafka_side.traffic import CLASSES
 
 
 def main():
@@ -18,6 +19,7 @@ def main():
     parser.add_argument("--faults", type=int, default=54)
     parser.add_argument("--client", choices=CLIENTS, help="by default, both in one group")
     parser.add_argument("--late-labels", action="store_true")
+    parser.add_argument("--default-label", choices=CLASSES, help="goes with --late-labels")
     parser.add_argument("--sabotage", choices=SABOTAGE, help="break the guarantee on purpose")
     options = vars(parser.parse_args())
     folder = Path(tempfile.mkdtemp(prefix="stream-nb-chaos-"))

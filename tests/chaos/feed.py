@@ -4,14 +4,14 @@ import zlib
 
 from tests.kafka_side.traffic import CLASSES, Traffic, encoded
 
-DEFAULT_LABEL = "ok"
 LABEL_PARTITIONS = 4
 SLICES = 20
 
 
 class Feed:
-    def __init__(self, wire, group, seed, late_labels):
+    def __init__(self, wire, group, seed, late_labels, default_label):
         self._traffic, self._late_labels = Traffic(seed), late_labels
+        self._default_label = default_label
         self._input, self._labels = f"{group}.in", f"{group}.labels"
         self._producer = wire.producer(self._input, {"queue.buffering.max.messages": 2_000_000})
         self._failures = []
@@ -38,7 +38,7 @@ class Feed:
                 ):
                     message = encoded({"id": record["id"], "label": told})
                     slices[when].append((self._labels, message, None, partition))
-                label = label or DEFAULT_LABEL
+                label = label or self._default_label
             slices[now].append((self._input, encoded(record), record["id"], chance.randrange(6)))
             self.records.append(record)
             self.truth.append(label)

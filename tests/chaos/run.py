@@ -10,7 +10,7 @@ from confluent_kafka import KafkaException
 
 from consumers.kafka import CLIENTS
 from stream_nb import load, model_file
-from tests.chaos.feed import DEFAULT_LABEL, LABEL_PARTITIONS, SLICES, Feed
+from tests.chaos.feed import LABEL_PARTITIONS, SLICES, Feed
 from tests.chaos.workers import work
 from tests.kafka_side.audit import assert_each_answered_once
 from tests.kafka_side.processes import Process
@@ -31,11 +31,12 @@ class Chaos:
 
     def __init__(
         self, cluster, group, folder, *, seed, records, faults,
-        client=None, late_labels=False, sabotage=None, kinds=FAULTS,
+        client=None, late_labels=False, default_label=None, sabotage=None, kinds=FAULTS,
     ):  # fmt: skip
         self._cluster, self._group, self._folder = cluster, group, folder
         self._records, self._client, self._sabotage = records, client, sabotage
         self._label_wait = "60s" if late_labels else None
+        self._default_label = default_label
         self._chance = random.Random(seed)
         self._faults = [kinds[number % len(kinds)] for number in range(faults)]
         self._chance.shuffle(self._faults)
@@ -43,7 +44,7 @@ class Chaos:
         self._wire.create(self._input, PARTITIONS)
         if late_labels:
             self._wire.create(f"{group}.labels", LABEL_PARTITIONS)
-        self._feed = Feed(self._wire, group, seed, late_labels)
+        self._feed = Feed(self._wire, group, seed, late_labels, default_label)
         self._workers = {}
 
     def run(self):
@@ -104,7 +105,8 @@ class Chaos:
             arguments.append("-Xgroup.instance.id=static")
         if self._label_wait:
             arguments += ["--label-topic", f"{group}.labels", "--label-wait", self._label_wait]
-            arguments += ["--default-label", DEFAULT_LABEL]
+        if self._default_label:
+            arguments += ["--default-label", self._default_label]
         # Any step before the commit itself is one at which a worker has something to lose.
         step = self._chance.choice(COMMIT_STEPS[:-1] if self._sabotage else COMMIT_STEPS)
         log = self._folder / f"{group}-{number}.log"

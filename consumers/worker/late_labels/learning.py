@@ -30,11 +30,8 @@ class Learner:
         )
 
     def apply(self, changes: Changes, partition: int, result: Result) -> None:
-        default, lessons, corrections = (
-            self._settings.default_label,
-            changes.labelled,
-            changes.corrected,
-        )
+        default = self._settings.default_label
+        lessons, corrections = changes.labelled, changes.corrected
         result.counts.update(changes.counts, joined=len(lessons))
         if default is not None:
             # Learned as they came, the labelled classes would always be a whole wait ahead of the
