@@ -37,7 +37,7 @@ def send(
 ) -> None:
     """Put each record of a CSV, JSON Lines or Parquet FILE on a topic, as a JSON object.
 
-    A FILE of - is standard input.
+    A FILE of - is standard input, and /dev/null only creates the topic.
     """
     from consumers import sending
     from consumers.files.reader import json_messages

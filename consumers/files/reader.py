@@ -44,6 +44,8 @@ def json_messages(
     A row that cannot be made into a record is an error, raised after the rows before it.
     """
     with open_source(path) as source:
+        if not source.stream.peek(1):
+            return
         for chunk in read_chunks(source, settings or ReadSettings(), expected or Expected()):
             if not chunk.refused:
                 yield chunk.messages()
@@ -74,9 +76,12 @@ def _read_json_lines(source: Source, settings: ReadSettings) -> Iterator[JsonChu
     encoding = settings.encoding
     if not encoding and b"\0" in source.stream.peek(4)[:4]:
         raise source.undecodable(1, None)
+    blocks = (
+        source.text_blocks(size, encoding) if encoding else source.raw_blocks(size, promptly=True)
+    )
     line = 1
     try:
-        for block in source.text_blocks(size, encoding) if encoding else source.raw_blocks(size):
+        for block in blocks:
             lines = block.splitlines()
             if lines and len(lines[-1]) > MAX_RECORD_BYTES:
                 raise source.too_long(line + len(lines) - 1, "write one object on each line")

@@ -73,11 +73,17 @@ class Source:
             if not text.closed:
                 text.detach()
 
-    def raw_blocks(self, size: int) -> Iterator[bytes]:
-        """Blocks that are not decoded, so that one bad line spoils no other."""
-        mark = codecs.BOM_UTF8
-        while block := self.stream.read(size):
-            yield (block + self.stream.readline(MAX_RECORD_BYTES + 1)).removeprefix(mark)
+    def raw_blocks(self, size: int, promptly: bool = False) -> Iterator[bytes]:
+        """Blocks that are not decoded, so that one bad line spoils no other.
+
+        `promptly` gives the lines that a pipe has, and does not wait for it to fill a block.
+        """
+        is_live = promptly and not self.is_file and self.stream is self.stored
+        read, mark = self.stream.read1 if is_live else self.stream.read, codecs.BOM_UTF8
+        while block := read(size):
+            if not block.endswith(b"\n"):
+                block += self.stream.readline(MAX_RECORD_BYTES + 1)
+            yield block.removeprefix(mark)
             mark = b""
 
     def undecodable(self, line: int, encoding: str | None) -> InputError:

@@ -1,10 +1,13 @@
 import json
+import os
+from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
 
 from consumers import sending
 from consumers.cli import program
+from consumers.files.reader import json_messages
 from consumers.kafka import Properties, connect
 from tests.kafka_side.round_trip import committed, records_in
 
@@ -64,6 +67,23 @@ def test_a_missing_file_makes_no_topic(send, reader, name, opened):
     assert result.exit_code == 1
     assert "absent.csv: No such file" in result.output
     assert opened(reader.admin()).describe(name) is None
+
+
+def test_an_empty_file_only_makes_the_topic(send, reader, name, opened):
+    assert send("empty", b"", "--partitions", "2").exit_code == 0
+    assert len(opened(reader.admin()).describe(name).partitions) == 2
+
+
+def test_a_line_from_a_pipe_does_not_wait_for_the_next():
+    source, sink = os.pipe()
+    with (
+        open(source),
+        open(sink, "wb", 0) as pipe,
+        closing(json_messages(f"/dev/fd/{source}")) as read,
+    ):
+        for line in b'{"a": 1}', b'{"a": 2}':
+            pipe.write(line + b"\n")
+            assert next(read) == [line]
 
 
 @pytest.mark.parametrize("rate", [0.5, 50, 1000])
