@@ -120,6 +120,7 @@ def predict(
     """Predict each record of a file. The model learns nothing."""
     from consumers.files.file_run import FileRun
     from consumers.files.predicting import Layout, predict_file
+    from stream_nb.encoding.values import shown
     from stream_nb.model_file import load
 
     output = None if output == Path("-") else output
@@ -132,6 +133,12 @@ def predict(
     model = load(model_path)
     if not model.records:
         raise InputError(f"{model_path} has learned nothing yet")
+    for label in (*settings.decisions.thresholds, *(settings.prior or ())):
+        if model.core.labels.find(label) is None:
+            raise OptionError(
+                f"a threshold or prior names class {shown(label)}, which the model lacks; it has"
+                f" {', '.join(map(shown, model.core.classes[:10]))}"
+            )
     layout = Layout(output_format, id_column, prediction_column, probabilities)
     count = predict_file(FileRun(model, settings, reading, skip_bad_rows), file, output, layout)
     if output:

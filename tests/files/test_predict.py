@@ -55,6 +55,14 @@ def test_labels_and_ids_stay_text_in_a_spreadsheet(cli):
     assert written == "key,prediction\n'@SUM(A1),'=1+1\n007,-1\nNA,-1\n"
 
 
+@pytest.mark.parametrize("option", ["--threshold", "--prior"])
+def test_a_misspelt_class_is_refused_and_not_ignored(cli, option):
+    NaiveBayes().fit([{"x": 1}, {"x": 9}], ["ok", "fraud"]).save("m.nb")
+    Path("new.csv").write_text("x\n1\n")
+    assert 'it has "fraud", "ok"' in cli("predict m.nb new.csv", option, "Fraud=0.1", code=2).stderr
+    assert cli("predict m.nb new.csv", option, "fraud=0.1").stdout == "row,prediction\n1,ok\n"
+
+
 def test_a_failed_run_leaves_no_output_and_a_skipped_row_keeps_its_number(cli, model):
     Path("new.csv").write_text("amount,items\n50,1\nlots,2\n70\n1e200,1\n90,3\n")
     assert "line 3" in cli("predict m.nb new.csv -o out.csv", code=1).stderr
