@@ -20,7 +20,7 @@ def kernel(function: _Function, **flags: Any) -> _Function:
     try:
         dispatcher.enable_caching()
     except RuntimeError:  # No folder is writable, as in a read-only container.
-        logging.getLogger(__name__).debug("cannot cache %s", function.__name__)
+        _CompileNotice.outlook = "to keep them, set NUMBA_CACHE_DIR to a writable folder"
     return cast(_Function, dispatcher)
 
 
@@ -43,11 +43,12 @@ class _CompileNotice(event.Listener):
     """Explains the pause, once, when a kernel is not in the cache."""
 
     given = False
+    outlook = "later runs reuse them"
 
     def on_start(self, started: Any) -> None:
         if not self.given and started.data["dispatcher"].__module__.startswith("stream_nb."):
             self.given = True
-            logging.getLogger(__name__).info("compiling the kernels; later runs reuse them")
+            logging.getLogger(__name__).info("compiling the kernels; %s", self.outlook)
 
     def on_end(self, ended: Any) -> None:
         pass
