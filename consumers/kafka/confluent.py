@@ -75,6 +75,12 @@ _REFUSALS = {
 }
 
 
+def _tells_of_a_fence(error: KafkaError) -> bool:
+    return (
+        error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced by other consumer" in error.str()
+    )
+
+
 class _Connections(logging.Handler):
     """One librdkafka handle's log, which is the only place where a lost connection shows."""
 
@@ -116,7 +122,7 @@ class _Connections(logging.Handler):
 
     def explain(self, error: KafkaError, doing: str) -> StreamNBError:
         text = self._properties.redact(f"cannot {doing}: {error.str()}")
-        if error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced by other consumer" in text:
+        if _tells_of_a_fence(error):
             return NameTakenError()
         if error.code() in _REFUSALS:
             return RefusedError(text)
@@ -156,7 +162,7 @@ class ConfluentConsumer(Consumer):
         anonymous = {} if member else {"group__instance__id": None}
         self._consumer = self._connections.open(ck.Consumer, group__id=group, **anonymous)
         self._topics: set[str] = set()
-        self._is_closing = False
+        self._is_closing = self._is_fenced = False
 
     def subscribe(self, topics: Sequence[str]) -> None:
         self._consumer.subscribe(
@@ -182,6 +188,8 @@ class ConfluentConsumer(Consumer):
             self._consumer.assign(_listed(offsets))
 
     def poll(self, limit: int, timeout: float) -> Batch:
+        if self._is_fenced:
+            raise NameTakenError
         before = self.assignment
         with self._connections.doing("read"):
             # consume() waits until it has all that was asked for, so wait for just one.
@@ -190,10 +198,15 @@ class ConfluentConsumer(Consumer):
                 messages = self._consumer.consume(1, timeout)
                 if messages and limit > 1:
                     messages += self._consumer.consume(limit - 1, 0)
+        errors = list(filter(None, map(Message.error, messages)))
+        # It is told only once, often along with a revocation, and then polls on silently.
+        self._is_fenced = any(map(_tells_of_a_fence, errors))
+        if self._is_fenced:
+            raise NameTakenError
         if self.assignment is not before:
             return Batch([], _READ)
         ends: Offsets = {}
-        if any(map(Message.error, messages)):
+        if errors:
             ends = dict(self._end_of(message) for message in messages if message.error())
             messages = [message for message in messages if not message.error()]
         batch = Batch(messages, _READ)

@@ -1,6 +1,9 @@
 """The worker's share of the input: where it resumes, and how much it takes at a time."""
 
+import time
+from collections import deque
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 
 from consumers.kafka.client import (
     EARLIEST,
@@ -9,6 +12,8 @@ from consumers.kafka.client import (
     Assignment,
     Batch,
     Client,
+    Consumer,
+    NameTakenError,
     Offsets,
     Partition,
     TransientError,
@@ -17,25 +22,40 @@ from consumers.worker.ledger import NEW_GROUP, HistoryError, Ledger
 
 _FIRST_LIMIT, _MOST_LIMIT = 256, 8192
 _BATCH_SECONDS = 0.04
+_FENCES_OF_A_TWIN, _TWIN_SECONDS = 3, 60.0
 
 
 class Inputs:
     def __init__(self, client: Client, admin: Admin, group: str, topics: list[str]) -> None:
         self._client, self._admin, self._group, self._topics = client, admin, group, topics
         self._limit = _FIRST_LIMIT
-        self._join()
-
-    def _join(self) -> None:
-        self._consumer = self._client.consumer(self._group, member=True)
-        self._consumer.subscribe(self._topics)
+        self._consumer = self._joined()
         #: The assignment that is being read. Any other must be resumed first.
         self.resumed: Assignment | None = None
+        #: The last resort, since it rebalances the whole group.
+        self.must_rejoin = False
+        self._fenced_at: deque[float] = deque(maxlen=_FENCES_OF_A_TWIN)
+
+    def _joined(self) -> Consumer:
+        with ExitStack() as undo:
+            consumer = undo.enter_context(closing(self._client.consumer(self._group, member=True)))
+            consumer.subscribe(self._topics)
+            undo.pop_all()
+        return consumer
 
     def rejoin(self) -> None:
-        """The last resort, since it rebalances the whole group."""
-        old = self._consumer
-        self._join()
+        old, self._consumer = self._consumer, self._joined()
+        self.resumed, self.must_rejoin = None, False
         old.close()
+
+    def contest_name(self, error: NameTakenError) -> None:
+        """A group's new coordinator may hold a static member's older id, and fence it for no
+        reason. A real twin takes the name back each time.
+        """
+        self._fenced_at.append(now := time.monotonic())
+        if len(self._fenced_at) == _FENCES_OF_A_TWIN and now - self._fenced_at[0] < _TWIN_SECONDS:
+            raise error
+        self.must_rejoin = True
 
     @property
     def assignment(self) -> Assignment | None:

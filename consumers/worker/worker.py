@@ -13,6 +13,7 @@ from consumers.kafka.client import (
     Assignment,
     Batch,
     Client,
+    NameTakenError,
     Offsets,
     Partition,
     TransientError,
@@ -94,11 +95,18 @@ class Worker:
                         self._take_turn()
                     except TransientError as error:
                         self._recover(error)
+                    except NameTakenError as error:
+                        self._inputs.contest_name(error)
+                        self._recover(
+                            TransientError("the broker has fenced this group.instance.id")
+                        )
             self._finish()
 
     def _take_turn(self) -> None:
         self.status.pulse()
         inputs, transaction = self._inputs, self._transaction
+        if inputs.must_rejoin:
+            inputs.rejoin()
         assignment = inputs.assignment
         if assignment is not None and assignment is not inputs.resumed:
             self._resume(assignment)
@@ -218,9 +226,8 @@ class Worker:
             topic.doubt()
         self._inputs.resumed = None
         self._back_off(error)
-        with suppress(TransientError):
-            if self._failures % _FAILURES_BEFORE_REJOINING == 0:
-                self._inputs.rejoin()
+        self._inputs.must_rejoin |= self._failures % _FAILURES_BEFORE_REJOINING == 0
+        with suppress(TransientError, NameTakenError):
             # The failure may have been a rebalance, which only a poll lets go ahead.
             self._inputs.poll(0.1)
 
@@ -307,7 +314,7 @@ class Worker:
                     topic.catch_up(_PATIENCE_AT_EXIT)
                 if (self.settings.input, 0) in assignment.partitions:
                     self._snapshots.finish()
-        except TransientError as error:
+        except (TransientError, NameTakenError) as error:
             log.warning("%s; the next worker will carry on from the last commit", error)
         if self._checkpoints:
             self._checkpoints.save(self._topics.answering.fold)

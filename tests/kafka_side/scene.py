@@ -32,9 +32,19 @@ class Running:
         except BaseException as error:
             self._outcome.set_exception(error)
 
+    @property
+    def has_ended(self):
+        return self._outcome.done()
+
     def until(self, condition):
         """Wait for a condition, but not once the worker has failed."""
-        return eventually(lambda: (self._outcome.done() and self.wait() and False) or condition())
+
+        def checked():
+            if self.has_ended:
+                self.wait()
+            return condition()
+
+        return eventually(checked)
 
     def until_learned(self, records):
         self.until(lambda: self.status.is_ready and self.worker.model.records == records)

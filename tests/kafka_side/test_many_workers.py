@@ -82,9 +82,26 @@ def test_a_worker_whose_name_is_taken_exits(scene):
     first = scene.start()
     first.until_learned(scene.labelled)
     second = scene.start()
-    second.until(lambda: second.status.is_ready)
     scene.feed(100)
+    loser = eventually(lambda: next((each for each in (first, second) if each.has_ended), None))
     with pytest.raises(NameTakenError):
-        first.wait()
-    second.until(lambda: len(scene.answers()) == 200)
+        loser.wait()
+    winner = second if loser is first else first
+    scene.feed(100)
+    winner.until(lambda: len(scene.answers()) == 300)
     scene.check()
+
+
+def test_a_static_member_that_is_fenced_once_takes_its_name_back(scene, opened):
+    """As happens when a group's coordinator fails in the middle of a rebalance."""
+    scene.properties["group.instance.id"] = "only"
+    scene.feed(100)
+    running = scene.start()
+    running.until_learned(scene.labelled)
+    usurper = opened(scene.client().consumer(scene.group, member=True))
+    usurper.subscribe([scene.input])
+    running.until(lambda: running.status.recoveries or usurper.assignment or usurper.poll(1, 0.1))
+    scene.feed(100, labelled=1)
+    running.until_learned(scene.labelled)
+    assert running.status.recoveries
+    scene.check(running.stop().model)
