@@ -100,6 +100,9 @@ class Status:
     _answers: _Recent = field(default_factory=_Recent)
     _scored: _Recent = field(default_factory=_Recent)
     _handled: int = 0
+    # The rate leaves out the idle time before and after the work.
+    _busy_from: float | None = None
+    _busy_until: float = 0.0
     _reported: tuple[float, int, int] = field(default_factory=lambda: (time.monotonic(), 0, 0))
 
     def pulse(self) -> None:
@@ -111,6 +114,7 @@ class Status:
         return time.monotonic() - self._pulse_at < _STUCK_AFTER
 
     def note(self, result: Result) -> None:
+        self._busy_from = self._busy_from or self._pulse_at
         self._pending.update(
             result.counts, answered=len(result.answers), dead_letter=len(result.dead_letters)
         )
@@ -137,6 +141,7 @@ class Status:
 
     def commit(self) -> None:
         self._handled += self._pending["handled"]
+        self._busy_until = time.monotonic()
         for name in OUTCOMES:
             self.records[name] += self._pending[name]
         for name in self.labels:
@@ -179,8 +184,12 @@ class Status:
         is_idle = (self._handled, self.labels.total(), lag) == (before, labels_before, 0)
         if is_idle and not is_last:
             return
-        rate, accuracy = (self._handled - before) / (now - then), self.quality().accuracy
-        parts = [f"{self._handled:,} records", f"{rate:,.0f}/s", f"lag {lag:,}"]
+        busy, self._busy_from = self._busy_until - (self._busy_from or then), None
+        rate = (self._handled - before) / busy if busy > 0 else 0.0
+        accuracy = self.quality().accuracy
+        parts = [f"{self._handled:,} record{'s' * (self._handled != 1)}"]
+        parts += [f"{rate:,.0f}/s"] if rate or not is_last else []
+        parts += [f"lag {lag:,}"]
         parts += [] if accuracy is None else [f"accuracy {accuracy:.1%}"]
         parts += [f"{dead:,} dead letters"] if (dead := self.records["dead_letter"]) else []
         facts = {**self.records, "rate": round(rate), "lag": lag, "accuracy": accuracy}

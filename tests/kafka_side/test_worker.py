@@ -122,7 +122,7 @@ def test_options_that_shape_answers_may_change_and_the_others_may_not(scene):
     scene.run(step=StepSettings(id="id", top=1, reasons=1, copy=("shop",)))
     (last,) = (answer for answer in scene.answers() if answer["id"] == "last")
     assert (list(last["probabilities"]), last["fields"]) == ([last["prediction"]], {"shop": 4})
-    assert set(last["reasons"]) <= {"amount"}
+    assert len(last["reasons"]) == 1
 
 
 def test_a_half_life_in_time_follows_the_messages_timestamps(scene):

@@ -49,6 +49,8 @@ class _Admin(_Wrapper):
 
 
 class _Producer(_Wrapper):
+    _holds = "nothing"
+
     def begin(self):
         self._holds = "answers"
         self._inner.begin()
