@@ -145,4 +145,4 @@ def test_a_malformed_record_is_refused_or_gives_a_model_that_works(victim):
         if fold.replica:
             with suppress(InputError):  # A field may have been given another kind.
                 assert np.isfinite(fold.replica.live.test_then_train(questions, ["ok"] * 5)).all()
-    assert refusals > 200
+    assert 200 < refusals < 600
