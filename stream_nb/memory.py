@@ -17,7 +17,7 @@ from stream_nb.likelihoods.gaussian import Gaussian
 from stream_nb.likelihoods.multinomial import Multinomial, NormalisedComplement
 from stream_nb.options import KINDS, Options
 from stream_nb.packing import Saved
-from stream_nb.priors import INFLATED, MOST_INFLATION, NEXT_PROBE, RECORDS, ClassWeights
+from stream_nb.priors import INFLATED, LIFETIME, MOST_INFLATION, NEXT_PROBE, RECORDS, ClassWeights
 from stream_nb.tuning import FIRST_TRIAL, Tuner
 
 NOTHING: Floats = np.empty((0, 0))
@@ -100,7 +100,8 @@ class Memory:
         if tunes and learned and self.records >= self.tuner.due_at:
             # The probes of one class alone would favour whatever flatters it.
             is_fair = len(np.flatnonzero(self.weights.state[NEXT_PROBE])) > 1
-            self.tuner.tune(self.records, is_fair)
+            weights = self.weights.state[LIFETIME]
+            self.tuner.tune(self.records, is_fair, float(weights.max() / weights.sum()))
         if self.weights.half_life < math.inf:
             self.deflate()
 

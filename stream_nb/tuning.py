@@ -28,11 +28,11 @@ _KEPT_EACH_ROUND = 0.85
 _LEAST_PROBABILITY = 1e-5  # So that a mislabelled record or two cannot decide everything.
 _ERROR_COST = 2.0  # What a wrong answer adds to its log loss, when candidates are compared.
 _HANDICAP = 1.02
-_CAUTION = 0.9  # The strength is fitted to the past, and the future is usually a little harder.
+_CAUTION = 0.9
 # A form must clearly be better if it leaves the prior whole, which can change the winning class,
 # or if it trusts extreme gaps, which a change in the data makes wrong first.
 _FORM_HANDICAPS = np.array(
-    [1 + 0.05 * (not tempers) + 0.02 * (power == 1) for power, tempers in FORMS]
+    [1 + 0.1 * (not tempers) + 0.02 * (power == 1) for power, tempers in FORMS]
 )
 _SWITCH_COST, _SWITCH_MARGIN = 1.0, 0.003
 _DOUBT = 0.25  # The loss, in probes, that each halving or doubling of the strength must save.
@@ -49,7 +49,7 @@ class Tuner:
         self._schedule(0)
         grid = (len(FORMS), len(_STRENGTHS)) if calibrates else (1, 1)
         self._losses = np.zeros((self.bounds[-1] * self.is_active, 2, *grid))
-        self._evidence = np.zeros(2)  # The probes' number and their total importance.
+        self._evidence = np.zeros(2)  # The probes' number, and the sum of 1 / importance.
         self.trials = np.empty((0, 0, 0))  # Where probes leave their scores. `observe` clears it.
 
     def grow(self, classes: int) -> None:
@@ -67,15 +67,17 @@ class Tuner:
             self.trials, probes, self.bounds, self.choices, strengths, self._losses, self._evidence
         )
 
-    def tune(self, records: int, is_fair: bool) -> None:
+    def tune(self, records: int, is_fair: bool, largest_share: float) -> None:
+        """`largest_share` is that of the commonest class."""
         self._schedule(records)
-        probes, importance = self._evidence
+        probes, inverse_importance = self._evidence
         if not (probes and is_fair):
             return
-        log_losses, errors = (self._losses * (probes / importance)).transpose(1, 0, 2, 3)
+        # In units of a probe. The harmonic mean of importance does justice to a rare class.
+        log_losses, errors = (self._losses * (inverse_importance / probes)).transpose(1, 0, 2, 3)
         strengths, costs = np.ones(errors.shape[:2]), (log_losses + _ERROR_COST * errors)[:, :, 0]
         if self.calibrates:
-            strengths, costs = _best_strengths(log_losses, errors)
+            strengths, costs = _best_strengths(log_losses, errors, largest_share)
         least = costs.min(axis=1)
         current = self.bounds[0] + self.choices[0]
         # A likelihood's first candidate is the plainest, and another must clearly beat it.
@@ -86,7 +88,7 @@ class Tuner:
             current = int(least.argmin())
             self._switch(current)
         self.form = int((costs[current] * _FORM_HANDICAPS).argmin()) if self.calibrates else 0
-        self.strength = float(strengths[current, self.form]) * (_CAUTION if self.calibrates else 1)
+        self.strength = float(strengths[current, self.form])
         self._losses *= _KEPT_EACH_ROUND
         self._evidence *= _KEPT_EACH_ROUND
 
@@ -130,10 +132,14 @@ class Tuner:
         self.choices = choices
 
 
-def _best_strengths(log_losses: Floats, errors: Floats) -> tuple[Floats, Floats]:
-    """For each candidate and form, the best strength and its cost.
+def _best_strengths(
+    log_losses: Floats, errors: Floats, largest_share: float
+) -> tuple[Floats, Floats]:
+    """For each candidate and form, the strength to use and its cost.
 
-    The grid is coarse, so the least loss is read off a parabola.
+    The grid is coarse, so the least loss is read off a parabola. One through the strengths' logs
+    errs low, which suits a future that is usually harder than the past. But where nearly all
+    records are of one class, weak evidence would hide the other, so the exact reading takes over.
     """
     log_losses = log_losses + _DOUBT * np.abs(np.log2(_STRENGTHS))
     at = log_losses.argmin(axis=2, keepdims=True).clip(1, len(_STRENGTHS) - 2)
@@ -143,7 +149,10 @@ def _best_strengths(log_losses: Floats, errors: Floats) -> tuple[Floats, Floats]
     offset = (-slope / curvature).clip(-1, 1)
     least = np.maximum(middle + slope * offset + curvature * offset**2 / 2, 0)
     cost = least + _ERROR_COST * np.take_along_axis(errors, at, axis=2)[:, :, 0]
-    return _STRENGTHS[at[:, :, 0]] * 2**offset, cost
+    falling, rising = 2 * (middle - below), above - middle
+    exact = (1 - (2 * falling + rising) / np.maximum(4 * (rising - falling), 1e-9)).clip(0.5, 2)
+    cautious = _CAUTION * 2**offset
+    return _STRENGTHS[at[:, :, 0]] * (cautious + (exact - cautious) * largest_share**8), cost
 
 
 @kernel
@@ -159,7 +168,7 @@ def _observe(
         _set_losses(grids, work, distinct, label, strengths)
         _add_losses(losses, grids, rows, importance)
         evidence[0] += 1
-        evidence[1] += importance
+        evidence[1] += 1 / importance
     trials[:probes].fill(0.0)
 
 

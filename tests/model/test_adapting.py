@@ -31,6 +31,15 @@ def test_calibrated_confidence_is_about_the_share_that_is_right():
     assert abs(excess[True]) < 0.03 < 0.2 < excess[False]
 
 
+def test_a_rare_class_is_calibrated_where_a_threshold_would_be():
+    random = np.random.default_rng(0)
+    y = random.random(400_000) < 0.002
+    X = (2.5 * y + random.normal(size=len(y)))[:, None] + random.normal(0, 0.5, (len(y), 8))
+    chances = NaiveBayes().fit(X[::2], y[::2]).predict_proba(X[1::2])[:, 1]
+    flagged = chances > 0.02
+    assert chances[flagged].mean() == pytest.approx(y[1::2][flagged].mean(), rel=0.5)
+
+
 @pytest.mark.parametrize("is_sorted", [False, True])
 @pytest.mark.parametrize("load", [load_digits, load_wine, load_iris, load_breast_cancer])
 def test_the_default_is_no_worse_than_the_textbook(load, is_sorted):
