@@ -26,8 +26,8 @@ class Model:
     """A Naive Bayes classifier whose answers do not depend on how the stream is cut into batches.
 
     `X` is an array, a sparse matrix, a pandas or polars frame, a list of dicts or a list of
-    strings. A method that refuses its input raises `InputError` and changes nothing. A model is
-    for one thread at a time.
+    strings. A method that refuses its input raises `InputError` and changes nothing. Threads
+    may predict together, but learning needs the model to itself.
     """
 
     def __init__(self, options: Options) -> None:

@@ -169,7 +169,10 @@ class FileRun:
         if self.skipped:
             log.warning("bad rows skipped: %s", f"{self.skipped:,}")
         if unlabelled:
-            log.warning("rows with no %s: %s", shown(self.settings.label), f"{unlabelled:,}")
+            hint = "; if a class is named like a missing value, such as NA, give --missing ''"
+            log.warning(
+                "rows with no %s: %s%s", shown(self.settings.label), f"{unlabelled:,}", hint
+            )
 
 
 def refusals_by_place(chunk: Chunk, outcome: Outcome) -> dict[int, str]:

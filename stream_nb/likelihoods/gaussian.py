@@ -1,5 +1,6 @@
 """Independent Gaussians, from Welford's running mean and sum of squared deviations (M2)."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -36,11 +37,12 @@ WEIGHT, MEAN, M2, NONZERO = range(4)
 # Row 0 pools all classes, and is never forgotten. Class c is row c + 1.
 POOLED = 0
 
-# A variance floor is a share of the column's OWN variance, plus one of the LARGEST column's.
-OWN, LARGEST = range(2)
+# A variance floor is a share of the column's OWN variance, plus one of the LARGEST column's. The
+# second has a CAP, in typical variances, or one outlier would flatten every column.
+OWN, LARGEST, CAP = range(3)
 _FLOORS = [
-    *((own, 0) for own in (0.01, 1e-9, 1e-3, 0.1)),
-    *((0, largest) for largest in (1e-9, 1e-6, 0.01, 0.1, 0.3)),
+    *((own, 0, 0) for own in (0.01, 1e-9, 1e-3, 0.1)),
+    *((0, largest, 2) for largest in (1e-9, 1e-6, 0.01, 0.1, 0.3)),
 ]
 
 _MOST_PRECISION = 1e100  # With values within ±1e100, every score stays finite.
@@ -53,7 +55,7 @@ class Gaussian(Likelihood[Floats]):
         # scikit-learn's floor comes from a variance that takes no notice of sample weights.
         self.pools_unweighted = options.preset is not None
         if options.preset:
-            self.candidates = np.array([(0, options.smoothing)], np.float64)
+            self.candidates = np.array([(0, options.smoothing, 0)], np.float64)
         else:
             self.candidates = np.array(_FLOORS if options.smoothing == "auto" else _FLOORS[1:2])
         self.columns = Columns()
@@ -140,7 +142,7 @@ class Gaussian(Likelihood[Floats]):
         self.moments[1:, [WEIGHT, M2, NONZERO]] *= factors[:, None, None]
 
     def describe(self, choice: int) -> str:
-        own, largest = self.candidates[choice]
+        own, largest, _ = self.candidates[choice]
         whose = "each column's" if own else "the largest column's"
         return f"variance floor of {own or largest:g} times {whose} variance"
 
@@ -240,7 +242,7 @@ def sweep(
             is_trial = turn < len(candidates)
             k = turn if is_trial else choice
             if floors_are_for != k:
-                _set_floors(floors, moments, candidates[k, OWN], candidates[k, LARGEST])
+                _set_floors(floors, moments, candidates[k])
                 floors_are_for = k
             for c in range(len(moments) - 1):
                 score = _score(x, i, moments, c + 1, floors)
@@ -271,12 +273,20 @@ def _learn(x: Floats, i: int, moments: Floats, row: int, gain: float) -> None:
 
 
 @inlined
-def _set_floors(floors: Floats, moments: Floats, own: float, largest: float) -> None:
+def _set_floors(floors: Floats, moments: Floats, candidate: Floats) -> None:
     """A column that has never varied says nothing about the class. Only its floor is 0."""
-    most = lanes.repeated(0.0)
+    own, largest, cap = candidate[OWN], candidate[LARGEST], candidate[CAP]
+    most = logs = varying = lanes.repeated(0.0)
     for j in range(0, len(floors) if largest else 0, LANES):
-        most = lanes.at_least(_pooled_variances(moments, j), most)
-    shared = largest * lanes.largest(most) + 1e-300
+        variance = _pooled_variances(moments, j)
+        most = lanes.at_least(variance, most)
+        rough_log2 = lanes.exponent(variance) + lanes.mantissa(variance) - 1
+        logs += where(variance > 0, rough_log2, 0.0)
+        varying += where(variance > 0, 1.0, 0.0)
+    shared = largest * lanes.largest(most)
+    if cap and shared:  # The typical variance is the geometric mean.
+        shared = min(shared, cap * math.exp(lanes.LOG_2 * lanes.total(logs) / lanes.total(varying)))
+    shared += 1e-300
     for j in range(0, len(floors), LANES):
         variance = _pooled_variances(moments, j)
         store(floors, j, where(variance > 0, own * variance + shared, 0.0))
@@ -331,7 +341,7 @@ def _score(x: Floats, i: int, moments: Floats, row: int, floors: Floats) -> floa
 @kernel
 def _by_column(x: Floats, i: int, moments: Floats, candidates: Floats, choice: int) -> Floats:
     floors, shares = np.empty(x.shape[1]), np.empty((len(moments) - 1, x.shape[1]))
-    _set_floors(floors, moments, candidates[choice, OWN], candidates[choice, LARGEST])
+    _set_floors(floors, moments, candidates[choice])
     for c in range(len(shares)):
         for j in range(0, len(floors), LANES):
             precision, squares = _fit(x, i, moments, c + 1, floors, j)

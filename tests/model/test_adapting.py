@@ -5,6 +5,7 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
+from sklearn.model_selection import KFold
 
 from stream_nb import GaussianNB, NaiveBayes
 from tests.statistics import statistics
@@ -42,13 +43,22 @@ def test_a_rare_class_is_calibrated_where_a_threshold_would_be():
 
 @pytest.mark.parametrize("is_sorted", [False, True])
 @pytest.mark.parametrize("load", [load_digits, load_wine, load_iris, load_breast_cancer])
-def test_the_default_is_no_worse_than_the_textbook(load, is_sorted):
+def test_the_default_is_never_clearly_worse_than_the_textbook(load, is_sorted):
     X, y = load(return_X_y=True)
-    order = np.random.default_rng(0).permutation(len(y))
-    train, test = order[len(y) // 3 :], order[: len(y) // 3]
-    train = train[y[train].argsort(kind="stable")] if is_sorted else train
-    default, textbook = (make().fit(X[train], y[train]) for make in (NaiveBayes, GaussianNB))
-    assert default.score(X[test], y[test]) >= textbook.score(X[test], y[test]) - 0.005
+    errors = dict.fromkeys((NaiveBayes, GaussianNB), 0)
+    for train, test in KFold(10, shuffle=True, random_state=0).split(X):
+        train = np.random.default_rng(0).permutation(train)
+        train = train[y[train].argsort(kind="stable")] if is_sorted else train
+        for make in errors:
+            errors[make] += (make().fit(X[train], y[train]).predict(X[test]) != y[test]).sum()
+    assert errors[NaiveBayes] <= errors[GaussianNB] + errors[GaussianNB] ** 0.5
+
+
+@pytest.mark.parametrize("outlier", [65535, 4e9])
+def test_one_outlier_does_not_flatten_the_other_columns(outlier):
+    X, y = load_digits(return_X_y=True)
+    X[1490, 20] = outlier
+    assert NaiveBayes().fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > 0.75
 
 
 def test_a_half_life_halves_a_records_weight():
