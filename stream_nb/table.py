@@ -53,7 +53,9 @@ class Column:
 
     @property
     def filled(self) -> int:
-        return len(self.rows) - (self.values.count(None) if type(None) in self.types else 0)
+        if self.types == {str, type(None)}:  # Counting None among strings is three times slower.
+            return len(list(filter(None, self.values)))
+        return len(self.filled_rows())
 
     def filled_rows(self) -> Ints:
         if type(None) not in self.types:

@@ -20,7 +20,7 @@ from consumers.kafka.client import (
 )
 from consumers.worker.ledger import NEW_GROUP, HistoryError, Ledger
 
-_FIRST_LIMIT, _MOST_LIMIT = 256, 8192
+_FIRST_LIMIT, _MOST_LIMIT = 256, 2048  # A larger batch falls out of the cache.
 _BATCH_SECONDS = 0.04
 _FENCES_OF_A_TWIN, _TWIN_SECONDS = 3, 60.0
 
