@@ -161,17 +161,16 @@ class Model:
 
     def predict_proba_one(self, x: Any) -> dict[Label, float]:
         """Each class's probability. Empty while nothing has been learned."""
-        return dict(zip(self.core.classes, self._probabilities_of(x), strict=False))
+        found = self._rows.predict(x) or self._predict_any_row(x)
+        return dict(zip(self.core.classes, found, strict=False))
 
     def predict_one(self, x: Any) -> Label | None:
-        found = self._probabilities_of(x)
+        found = self._rows.predict(x) or self._predict_any_row(x)
         return self.core.classes[found.index(max(found))] if found else None
 
-    def _probabilities_of(self, x: Any) -> list[float]:
-        found = self._rows.predict(x)
-        if found is None:
-            found = self.core.sweep(self.core.prepare(one_row(x)).or_raise())[0].tolist()
-        return found if self.core.memories[0].records else []
+    def _predict_any_row(self, x: Any) -> list[float]:
+        found = self.core.sweep(self.core.prepare(one_row(x)).or_raise())[0]
+        return found.tolist() if self.records else []
 
     def explain(self, x: Any) -> Explanation:
         """Each field's and word's share of the log-odds between the winner and the runner-up."""

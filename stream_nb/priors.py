@@ -25,7 +25,7 @@ MOST_INFLATION = 1e30
 
 # A class is probed at every record at first, and then ever less, down to one in this many.
 _LONGEST_STRIDE = 251
-_RECORDS_PER_STRIDE = 768
+_RECORDS_PER_STRIDE = 512
 _MATURE = 0.7
 
 

@@ -5,6 +5,7 @@ general way.
 """
 
 import struct
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,9 @@ class RowLane:
     def predict(self, x: Any) -> list[float] | None:
         """The probabilities of `core.classes`, or None if the record must go the general way."""
         out = np.empty((1, len(self._core.order)))
-        return None if self._pass(x, UNLABELLED, 0.0, NO_TRIALS, out) < 0 else out.tolist()[0]
+        if not self._core.memories[0].records or self._pass(x, UNLABELLED, 0.0, NO_TRIALS, out) < 0:
+            return None
+        return out.tolist()[0]  # type: ignore[no-any-return]
 
     def learn(self, x: Any, y: Any, weight: float) -> bool:
         """Whether the record was learned. If not, nothing has changed."""
@@ -56,9 +59,9 @@ class RowLane:
 
     def _pass(self, x: Any, label: int, weight: float, trials: Floats, out: Floats) -> int:
         if type(x) is not dict:
-            return (
-                self._pass({STRING: x}, label, weight, trials, out) if type(x) is str else _REFUSED
-            )
+            if type(x) is not str:
+                return _REFUSED
+            x = {STRING: x}
         core, plan = self._core, self._plans.get(tuple(x))
         if (
             plan is None
@@ -75,7 +78,8 @@ class RowLane:
                 texts, flags = _bound(plan, x, _LEARNED if weight else None)
         except (struct.error, TypeError):
             return _REFUSED
-        weights, tuner = core.memories[0].weights, core.memories[0].tuner
+        memory = core.memories[0]
+        weights, tuner = memory.weights, memory.tuner
         probes = _pass_record(
             values, label, weight, weights.state, weights.now, weights.half_life,
             weights.kept_at_least, own.moments, own.candidates, own.first_trial,
@@ -113,7 +117,7 @@ def _bound(plan: RowPlan, x: dict[Any, Any], learned: Flags | None) -> tuple[Any
     )
 
 
-@kernel
+@partial(kernel, nogil=False)  # Giving up the lock would cost more than the work.
 def _pass_record(
     values: bytes, label: int, weight: float, state: Floats, now: Floats, half_life: float,
     kept_at_least: float, moments: Floats, candidates: Floats, first_trial: int,
@@ -122,18 +126,16 @@ def _pass_record(
 ) -> int:  # fmt: skip
     """`Passage.advance` for one record. Returns the probes made, or _REFUSED."""
     classes, width, given = state.shape[1], moments.shape[2], np.frombuffer(values, np.float64)
-    x, labels, weights, steps = (
-        np.empty((1, width)),
-        np.empty(1, np.int64),
-        np.empty(1),
-        np.empty((1, 4)),
-    )
+    x, steps = np.empty((1, width)), np.empty((1, 4))
+    labels, weights = np.empty(1, np.int64), np.empty(1)
     for j in range(width):
         if abs(given[j]) > MAX_MAGNITUDE:
             return _REFUSED
         x[0, j] = given[j]
     labels[0], weights[0], nothing = label, weight, weights[:0]
-    work, inflation = np.zeros((2, len(out), classes)), state[INFLATED].copy()
+    work, inflation = np.zeros((2, len(out), classes)), state[INFLATED]
+    if texts is not None or flags is not None:
+        inflation = inflation.copy()  # As it stands before this record.
     scores, prior = work[0], work[1]
     start, stop, no = len(nothing), len(x), len(x) < 0  # Literals would compile the sweeps anew.
     _, _, probes = priors.sweep(

@@ -79,6 +79,7 @@ class Status:
     records: dict[str, int] = field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0))
     #: What became of late labels and of the events that waited for them: see `LABEL_OUTCOMES`.
     labels: Counter[str] = field(default_factory=Counter)
+    handled: int = 0
     waiting_events: int = 0
     waiting_bytes: int = 0
     #: By the input's partition number, and by the name of any other partition that is read.
@@ -99,7 +100,6 @@ class Status:
     _pending_errors: list[np.ndarray] = field(default_factory=list)
     _answers: _Recent = field(default_factory=_Recent)
     _scored: _Recent = field(default_factory=_Recent)
-    _handled: int = 0
     # The rate leaves out the idle time before and after the work.
     _busy_from: float | None = None
     _busy_until: float = 0.0
@@ -140,7 +140,7 @@ class Status:
         self._pending_errors.append(np.array([named[p][0] != named[p][1] for p in scored]))
 
     def commit(self) -> None:
-        self._handled += self._pending["handled"]
+        self.handled += self._pending["handled"]
         self._busy_until = time.monotonic()
         for name in OUTCOMES:
             self.records[name] += self._pending[name]
@@ -179,15 +179,15 @@ class Status:
         now, (then, before, labels_before) = time.monotonic(), self._reported
         if now - then < _REPORT_EVERY and not is_last:
             return
-        self._reported = now, self._handled, self.labels.total()
+        self._reported = now, self.handled, self.labels.total()
         lag = sum(self.lag.values())
-        is_idle = (self._handled, self.labels.total(), lag) == (before, labels_before, 0)
+        is_idle = (self.handled, self.labels.total(), lag) == (before, labels_before, 0)
         if is_idle and not is_last:
             return
         busy, self._busy_from = self._busy_until - (self._busy_from or then), None
-        rate = (self._handled - before) / busy if busy > 0 else 0.0
+        rate = (self.handled - before) / busy if busy > 0 else 0.0
         accuracy = self.quality().accuracy
-        parts = [f"{self._handled:,} record{'s' * (self._handled != 1)}"]
+        parts = [f"{self.handled:,} record{'s' * (self.handled != 1)}"]
         parts += [f"{rate:,.0f}/s"] if rate or not is_last else []
         parts += [f"lag {lag:,}"]
         parts += [] if accuracy is None else [f"accuracy {accuracy:.1%}"]

@@ -34,6 +34,7 @@ from consumers.worker.snapshots import Snapshots
 from consumers.worker.startup import Startup
 from consumers.worker.status import LABEL_OUTCOMES, Status
 from consumers.worker.transaction import Transaction
+from stream_nb.encoding.values import shown
 from stream_nb.errors import OptionError
 from stream_nb.model import Model
 from stream_nb.models import NaiveBayes
@@ -44,6 +45,7 @@ _SURVEY_EVERY = 2.0
 _LONGEST_BACKOFF = 2.0
 _FAILURES_BEFORE_REJOINING = 10
 _PATIENCE_AT_EXIT = 5.0
+_RECORDS_BEFORE_DOUBT = 1000
 
 
 class _StopRequestedError(Exception):
@@ -73,7 +75,7 @@ class Worker:
         self._transaction = Transaction(client, settings)
         path = settings.checkpoint
         self._checkpoints = Checkpoints(path, settings) if path else None
-        self._is_stopping = self._is_finishing = False
+        self._is_stopping = self._is_finishing = self._has_doubted = False
         self._failures = 0
         self._surveyed_at = 0.0
 
@@ -166,6 +168,20 @@ class Worker:
         if self._checkpoints:
             self._checkpoints.save_if_due(self._topics.answering.fold)
         self.status.report()
+        self._doubt_the_label(_RECORDS_BEFORE_DOUBT)
+
+    def _doubt_the_label(self, least: int) -> None:
+        """A mistyped --label is no error, since a record need not have one."""
+        settings, counts = self.settings, self.status.records
+        if self._has_doubted or settings.follow or settings.label_topic:
+            return
+        accepted = self.status.handled - counts["dead_letter"] - counts["tombstone"]
+        if accepted >= least and not (counts["learned"] or self.model.records):
+            self._has_doubted = True
+            log.warning(
+                "nothing is learned: no record so far has had the field %s; check --label",
+                shown(settings.step.label),
+            )
 
     def _survey_if_due(self, partitions: Sequence[Partition]) -> None:
         """Also before a commit: a paused worker may wake to a topic that was made again."""
@@ -322,6 +338,7 @@ class Worker:
             {p: self._ends.get(p, 0) for p in assignment.partitions} if assignment else {}
         )
         self.status.report(is_last=True)
+        self._doubt_the_label(1)
 
     def _check_options(self, stored: Model) -> None:
         given = self._given_model

@@ -276,26 +276,29 @@ def _learn(x: Floats, i: int, moments: Floats, row: int, gain: float) -> None:
 def _set_floors(floors: Floats, moments: Floats, candidate: Floats) -> None:
     """A column that has never varied says nothing about the class. Only its floor is 0."""
     own, largest, cap = candidate[OWN], candidate[LARGEST], candidate[CAP]
-    most = logs = varying = lanes.repeated(0.0)
-    for j in range(0, len(floors) if largest else 0, LANES):
-        variance = _pooled_variances(moments, j)
-        most = lanes.at_least(variance, most)
-        rough_log2 = lanes.exponent(variance) + lanes.mantissa(variance) - 1
-        logs += where(variance > 0, rough_log2, 0.0)
-        varying += where(variance > 0, 1.0, 0.0)
-    shared = largest * lanes.largest(most)
-    if cap and shared:  # The typical variance is the geometric mean.
-        shared = min(shared, cap * math.exp(lanes.LOG_2 * lanes.total(logs) / lanes.total(varying)))
-    shared += 1e-300
+    most = lanes.repeated(0.0)
     for j in range(0, len(floors), LANES):
-        variance = _pooled_variances(moments, j)
-        store(floors, j, where(variance > 0, own * variance + shared, 0.0))
+        m2 = load(moments, (POOLED, M2, j))
+        variance = where(m2 > 0, m2 / load(moments, (POOLED, WEIGHT, j)), 0.0)
+        most = lanes.at_least(variance, most)
+        store(floors, j, variance)
+    shared = largest * lanes.largest(most)
+    if cap and shared:
+        shared = min(shared, cap * _typical(floors))
+    for j in range(0, len(floors), LANES):
+        variance = load(floors, j)
+        store(floors, j, where(variance > 0, own * variance + (shared + 1e-300), 0.0))
 
 
 @inlined
-def _pooled_variances(moments: Floats, j: int) -> Lanes:
-    m2 = load(moments, (POOLED, M2, j))
-    return where(m2 > 0, m2 / load(moments, (POOLED, WEIGHT, j)), 0.0)
+def _typical(variances: Floats) -> float:
+    """Roughly the geometric mean of those that are not 0."""
+    logs = count = lanes.repeated(0.0)
+    for j in range(0, len(variances), LANES):
+        variance = load(variances, j)
+        logs += where(variance > 0, lanes.exponent(variance) + lanes.mantissa(variance) - 1, 0.0)
+        count += where(variance > 0, 1.0, 0.0)
+    return math.exp(lanes.LOG_2 * lanes.total(logs) / lanes.total(count))
 
 
 @inlined

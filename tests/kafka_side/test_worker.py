@@ -47,6 +47,12 @@ def test_a_restart_carries_on_and_leaves_the_checkpoint_up_to_date(scene):
     assert scene.wire.group_offsets(scene.group, scene.input) == ends
 
 
+def test_a_mistyped_label_field_is_pointed_out_once(scene, caplog):
+    scene.feed(1200)
+    scene.run(step=StepSettings(label="lable"))
+    assert caplog.text.count('no record so far has had the field "lable"') == 1
+
+
 def test_without_an_output_it_only_learns(scene):
     scene.feed(300)
     assert_same_statistics(scene.run(output=None).model, fitted(scene.records))
