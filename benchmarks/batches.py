@@ -118,7 +118,7 @@ def _price_of_tuning(repeats: int) -> Iterator[Row]:
         )
         yield Row(
             "The price of tuning and calibration", name, "µs", microseconds(ours, len(y)),
-            "fixed smoothing, uncalibrated", microseconds(plain, len(y)), 0.67,
+            "fixed smoothing, uncalibrated", microseconds(plain, len(y)), 0.667,
         )  # fmt: skip
 
 

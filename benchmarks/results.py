@@ -56,7 +56,7 @@ def _figures(rows: list[Row]) -> list[Sequence[str]]:
     """Medians, with half the range of the runs as a share of them."""
     lines: list[Sequence[str]] = [("", "stream-nb", "Beside", "Its figure", "Ratio", "Target")]
     for row in rows:
-        target = "" if row.target is None else f"{row.target:g}{'×' if row.theirs else ''}"
+        target = "" if row.target is None else f"{row.target:.4g}{'×' if row.theirs else ''}"
         theirs = (_figure(row.theirs), f"{_rounded(row.ratio)}×") if row.theirs else ("", "")
         verdict = f"{target} **missed**" if row.is_miss else target
         lines.append((row.name, f"{_figure(row.ours)} {row.unit}", row.peer, *theirs, verdict))

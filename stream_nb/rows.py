@@ -40,7 +40,7 @@ class RowLane:
         out = np.empty((1, len(self._core.order)))
         if not self._core.memories[0].records or self._pass(x, UNLABELLED, 0.0, NO_TRIALS, out) < 0:
             return None
-        return out.tolist()[0]  # type: ignore[no-any-return]
+        return out.tolist()[0]
 
     def learn(self, x: Any, y: Any, weight: float) -> bool:
         """Whether the record was learned. If not, nothing has changed."""

@@ -30,9 +30,9 @@ _ERROR_COST = 2.0  # What a wrong answer adds to its log loss, when candidates a
 _HANDICAP = 1.02
 _CAUTION = 0.9
 # A form must clearly be better if it leaves the prior whole, which can change the winning class,
-# or if it trusts extreme gaps, which a change in the data makes wrong first.
+# or if it has not the middle power, since a few extreme gaps in the sample can favour either end.
 _FORM_HANDICAPS = np.array(
-    [1 + 0.1 * (not tempers) + 0.02 * (power == 1) for power, tempers in FORMS]
+    [1 + 0.1 * (not tempers) + 0.02 * (power != 0.75) for power, tempers in FORMS]
 )
 _SWITCH_COST, _SWITCH_MARGIN = 1.0, 0.003
 _DOUBT = 0.25  # The loss, in probes, that each halving or doubling of the strength must save.
