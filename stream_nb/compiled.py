@@ -16,7 +16,7 @@ def _compiled(function: _Function, **flags: Any) -> Any:
 
 def kernel(function: _Function, **flags: Any) -> _Function:
     """Compiled on its first call from Python, and kept on disk for later runs."""
-    dispatcher = _compiled(function, **{"nogil": True} | flags)
+    dispatcher = _compiled(function, **{"nogil": True, "_nrt": True} | flags)
     try:
         dispatcher.enable_caching()
     except RuntimeError:  # No folder is writable, as in a read-only container.

@@ -117,8 +117,22 @@ def _bound(plan: RowPlan, x: dict[Any, Any], learned: Flags | None) -> tuple[Any
     )
 
 
-@partial(kernel, nogil=False)  # Giving up the lock would cost more than the work.
+@partial(kernel, nogil=False, _nrt=False)
 def _pass_record(
+    values: bytes, label: int, weight: float, state: Floats, now: Floats, half_life: float,
+    kept_at_least: float, moments: Floats, candidates: Floats, first_trial: int,
+    pools_unweighted: bool, texts: Any, flags: Any, choices: Ints, trials: Floats,
+    order: Ints, strength: float, form: int, out: Floats,
+) -> int:  # fmt: skip
+    """Lends the arrays: to own them, or to give up the GIL, would cost more than the work."""
+    return _sweep_record(
+        values, label, weight, state, now, half_life, kept_at_least, moments, candidates,
+        first_trial, pools_unweighted, texts, flags, choices, trials, order, strength, form, out,
+    )  # fmt: skip
+
+
+@kernel
+def _sweep_record(
     values: bytes, label: int, weight: float, state: Floats, now: Floats, half_life: float,
     kept_at_least: float, moments: Floats, candidates: Floats, first_trial: int,
     pools_unweighted: bool, texts: Any, flags: Any, choices: Ints, trials: Floats,
