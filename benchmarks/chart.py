@@ -23,7 +23,7 @@ def draw(measured: Sequence[Row], path: Path) -> None:
     for axes, (title, rows) in zip(panels, groups.items(), strict=True):
         colours = ["#d08c3c" if row.is_miss else "#2f6f9f" for row in rows]
         bars = axes.barh([row.name for row in rows], [row.ratio for row in rows], color=colours)
-        axes.bar_label(bars, fmt="%.1f×", padding=3, fontsize=8)
+        axes.bar_label(bars, fmt="%.2f×", padding=3, fontsize=8)
         axes.axvline(1, color="#444", linewidth=0.8)
         axes.set_title(title, loc="left", fontsize=10)
         axes.tick_params(labelsize=8, length=0, labelbottom=False)

@@ -64,8 +64,8 @@ def _rows(
     with topics.filled(messages, workload.labels, workload.size) as source:
         rates = interleaved(topics, source, turns)
     for group, mine, other, target in pairs:
-        label = title if mine is ours else f"{title}, with kafka-python"
-        yield Row(group, label, _UNIT, rates[mine], other.name, rates[other], target)
+        column = "" if group == _SKLEARN else other.name
+        yield Row(group, title, _UNIT, rates[mine], other.name, rates[other], target, column)
 
 
 if __name__ == "__main__":
