@@ -1,9 +1,10 @@
-"""Avro, a topic with bad messages, and `send`: each at a usual size and at ten times it."""
+"""Avro, bad messages, the label join and `send`: each at a usual size and at ten times it."""
 
 import json
 import sys
 import tempfile
 from collections.abc import Collection, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import polars as pl
@@ -26,6 +27,7 @@ from benchmarks.kafka.contenders import (
 from benchmarks.kafka.topics import Topics, broker
 from benchmarks.kafka.workloads import numbers
 from benchmarks.results import Row
+from stream_nb import load
 from tests.kafka_side.fake_registry import FakeRegistry
 
 _GROUP, _UNIT = "Other paths through Kafka", "k records/s"
@@ -64,6 +66,34 @@ def _bad_messages(topics: Topics, repeats: int) -> Iterator[Row]:
         yield Row(_GROUP, f"1% bad messages, {width} numbers", _UNIT, ours, "none bad", clean)
 
 
+def _label_join(topics: Topics, repeats: int) -> Iterator[Row]:
+    """Whole commands are timed, with their start-up."""
+    pool = numbers(10, 2, 0).frame
+    for size in (100_000, 1_000_000):
+        frame = pl.concat([pool] * (size // len(pool))).with_row_index("id")
+        parts = frame, frame.drop("label"), frame.select("id", "label")
+        lines = [part.write_ndjson().encode().splitlines() for part in parts]
+        with ExitStack() as stack:
+            whole, events, labels = (
+                stack.enter_context(topics.filled(own, [], size)).topic for own in lines
+            )
+            ways = (events, "--label-topic", labels), (whole,)
+            runs = [[_learned(topics, size, *way) for way in ways] for _ in range(repeats)]
+        joined, inline = zip(*runs, strict=True)
+        name = f"Late labels for {size:,} events"
+        yield Row(_GROUP, name, _UNIT, joined, "labels in the events", inline)
+
+
+def _learned(topics: Topics, size: int, source: str, *options: str) -> float:
+    with topics.new() as output, tempfile.TemporaryDirectory() as folder:
+        checkpoint = f"{folder}/model.nb"
+        own = worker("--id", "id", "--exit-at-end", "--checkpoint", checkpoint, *options)
+        seconds = seconds_to_finish(own.command(topics.address, source, output))
+        if load(checkpoint).records != size:
+            raise RuntimeError("wrong output: not every record was learned once")
+    return size / seconds / 1000
+
+
 def _send(topics: Topics, repeats: int) -> Iterator[Row]:
     """Whole commands are timed, with their start-up."""
     pool = numbers(10, 2, 0).frame
@@ -89,7 +119,7 @@ def _sent(topics: Topics, command: list[str], size: int) -> float:
     return size / seconds / 1000
 
 
-_PARTS = {"avro": _avro, "bad-messages": _bad_messages, "send": _send}
+_PARTS = {"avro": _avro, "bad-messages": _bad_messages, "label-join": _label_join, "send": _send}
 
 
 def run(repeats: int, only: Collection[str] = ()) -> list[Row]:

@@ -86,7 +86,8 @@ class _Connections(logging.Handler):
         cause = str(causes[0])
         if _REFUSED_LOGIN.search(f"{type(causes[0]).__name__} {cause}"):
             self.last_failure, self._refused_at = cause, time.monotonic()
-        elif time.monotonic() - self._refused_at > DEADLINE:  # Vaguer failures follow a refusal.
+        # Vaguer failures follow a refusal, up to and a little past the deadline.
+        elif time.monotonic() - self._refused_at > 3 * DEADLINE:
             self.last_failure = cause
 
 

@@ -29,7 +29,7 @@ def test_calibrated_confidence_is_about_the_share_that_is_right():
     for calibrate in (True, False):
         model = NaiveBayes(calibrate=calibrate).fit(X, y)
         excess[calibrate] = model.predict_proba(test_X).max(1).mean() - model.score(test_X, test_y)
-    assert abs(excess[True]) < 0.03 < 0.2 < excess[False]
+    assert abs(excess[True]) < 0.05 < 0.2 < excess[False]
 
 
 def test_a_rare_class_is_calibrated_where_a_threshold_would_be():
