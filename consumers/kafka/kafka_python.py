@@ -81,7 +81,9 @@ class _Connections(logging.Handler):
         if record.name == "kafka.net.connection":
             self.failures += 1
         causes = [each for each in record.args or () if isinstance(each, Exception)]
-        if not causes or isinstance(causes[0], errors.KafkaTimeoutError):
+        if not causes or isinstance(
+            causes[0], errors.KafkaTimeoutError | errors.RequestTimedOutError
+        ):
             return
         cause = str(causes[0])
         if _REFUSED_LOGIN.search(f"{type(causes[0]).__name__} {cause}"):
@@ -140,6 +142,10 @@ class _Handle:
         if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):
             return OffsetLostError(text)
         cause = self._properties.redact(_connections.last_failure)
+        logs_in = "sasl" in self._properties.given.get("security.protocol", "").lower()
+        # The client often loses the refusal that comes just before the broker hangs up.
+        if doing == "connect" and logs_in and "socket disconnected" in cause:
+            cause = "the broker hung up, as it does when authentication fails"
         return TransientError(f"{text} ({cause})" if cause else text)
 
 
