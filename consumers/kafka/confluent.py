@@ -136,6 +136,11 @@ class _Connections(logging.Handler):
             yield
         except KafkaException as error:
             raise self.explain(error.args[0], what) from None
+        except SystemError as error:
+            # A fatal error comes wrapped if the client logs a line while raising it.
+            if not isinstance(error.__cause__, KafkaException):
+                raise
+            raise self.explain(error.__cause__.args[0], what) from None
 
 
 def _dispose(what: str, action: Callable[[], object]) -> None:

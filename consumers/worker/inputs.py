@@ -23,6 +23,7 @@ from consumers.worker.ledger import NEW_GROUP, HistoryError, Ledger
 _FIRST_LIMIT, _MOST_LIMIT = 256, 2048  # A larger batch falls out of the cache.
 _BATCH_SECONDS = 0.04
 _FENCES_OF_A_TWIN, _TWIN_SECONDS = 3, 60.0
+_LONGEST_JOIN = 45.0
 
 
 class Inputs:
@@ -34,6 +35,7 @@ class Inputs:
         self.resumed: Assignment | None = None
         #: The last resort, since it rebalances the whole group.
         self.must_rejoin = False
+        self._was_member_at = time.monotonic()
         self._fenced_at: deque[float] = deque(maxlen=_FENCES_OF_A_TWIN)
 
     def _joined(self) -> Consumer:
@@ -46,6 +48,7 @@ class Inputs:
     def rejoin(self) -> None:
         old, self._consumer = self._consumer, self._joined()
         self.resumed, self.must_rejoin = None, False
+        self._was_member_at = time.monotonic()
         old.close()
 
     def contest_name(self, error: NameTakenError) -> None:
@@ -62,6 +65,10 @@ class Inputs:
         return self._consumer.assignment
 
     def poll(self, timeout: float) -> Batch:
+        if self.assignment is not None:
+            self._was_member_at = time.monotonic()
+        elif time.monotonic() - self._was_member_at > _LONGEST_JOIN:
+            self.must_rejoin = True  # A join that stalls raises nothing, and would last for ever.
         return self._consumer.poll(self._limit, timeout)
 
     def pace(self, size: int, seconds: float) -> None:
