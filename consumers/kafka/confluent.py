@@ -2,10 +2,10 @@
 
 import logging
 import re
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from functools import partial
 from itertools import repeat
 from typing import Any
 from uuid import UUID
@@ -34,6 +34,7 @@ from consumers.kafka.client import (
     Topic,
     TransientError,
 )
+from consumers.kafka.deadline import LAST_DEADLINE, Caller
 from consumers.kafka.properties import OWNED, Properties
 from stream_nb.errors import OptionError, StreamNBError
 
@@ -88,7 +89,7 @@ class _Connections(logging.Handler):
         super().__init__()
         self._properties = properties
         self.failures = 0
-        self.refusal = ""
+        self._refusal = ""
         self._last_failure = ""
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -99,7 +100,7 @@ class _Connections(logging.Handler):
         elif text.startswith("TXNERR") and (name := re.search(r"\((\w+)\)$", text)):
             # The calls that follow say only "erroneous state".
             if getattr(KafkaError, name[1], None) in _REFUSALS:
-                self.refusal = text.rpartition("]: ")[2]
+                self._refusal = text.rpartition("]: ")[2]
         elif text.startswith("OIDC"):
             self._last_failure = text.rpartition("]: ")[2].partition("\n")[0]
         log.debug("%s", text)
@@ -122,6 +123,8 @@ class _Connections(logging.Handler):
 
     def explain(self, error: KafkaError, doing: str) -> StreamNBError:
         text = self._properties.redact(f"cannot {doing}: {error.str()}")
+        if self._refusal:
+            return RefusedError(f"cannot write: {self._refusal}")
         if _tells_of_a_fence(error):
             return NameTakenError()
         if error.code() in _REFUSALS:
@@ -131,30 +134,32 @@ class _Connections(logging.Handler):
         return TransientError(f"{text} ({self._last_failure})" if self._last_failure else text)
 
     @contextmanager
-    def doing(self, what: str) -> Iterator[None]:
+    def doing(self, what: str, polled: Any = None) -> Iterator[None]:
+        """`polled` is a handle whose log may hold the cause. It is delivered only inside poll()."""
         try:
             yield
-        except KafkaException as error:
-            raise self.explain(error.args[0], what) from None
-        except SystemError as error:
-            # A fatal error comes wrapped if the client logs a line while raising it.
-            if not isinstance(error.__cause__, KafkaException):
+        except TimeoutError:
+            raise self.explain(KafkaError(KafkaError._TIMED_OUT), what) from None
+        except (KafkaException, SystemError) as raised:
+            # A fatal error comes wrapped, once for each line that is logged while it is raised.
+            error: BaseException | None = raised
+            while isinstance(error, SystemError):
+                error = error.__cause__
+            if not isinstance(error, KafkaException):
                 raise
-            raise self.explain(error.__cause__.args[0], what) from None
+            if polled is not None:
+                with suppress(KafkaException, SystemError):  # A fatal error is raised again.
+                    polled.poll(0)
+            raise self.explain(error.args[0], what) from None
 
 
-def _dispose(what: str, action: Callable[[], object]) -> None:
-    """Closing or dropping a handle waits for librdkafka's threads, which now and then never end."""
-
-    def quietly() -> None:
-        with suppress(KafkaException):
-            action()
-
-    thread = threading.Thread(target=quietly, daemon=True)
-    thread.start()
-    thread.join(_PATIENCE_AT_CLOSE)
-    if thread.is_alive():
-        log.warning("a Kafka %s is slow to close; going on without waiting for it", what)
+def _dispose(what: str, action: Callable[[], object], caller: Caller | None = None) -> None:
+    """Closing or dropping a handle waits for librdkafka's threads, and they for silent brokers."""
+    with closing(caller or Caller()) as call, suppress(KafkaException, SystemError):
+        try:
+            call(action, _PATIENCE_AT_CLOSE)
+        except TimeoutError:
+            log.warning("a Kafka %s is slow to close; going on without waiting for it", what)
 
 
 def _listed(offsets: Offsets) -> list[TopicPartition]:
@@ -264,24 +269,22 @@ class ConfluentProducer(Producer):
             # A transaction reports its own failures, and a callback costs time for each message.
             on_delivery=None if transactional_id else lambda error, _: undelivered.append(error),
         )
-        with self._connections.doing("start a producer"):
+        self._caller = Caller()
+        with ExitStack() as undo, self._doing("start a producer"):
+            undo.callback(self.close)
             # A topic first met in produce() waits up to a second for its metadata, and
             # init_transactions() half a second for a connection.
             for topic in topics:
                 self._producer.list_topics(topic, DEADLINE)
             if transactional_id:
-                self._producer.init_transactions(DEADLINE)
+                self._within_deadline(self._producer.init_transactions)
+            undo.pop_all()
 
-    @contextmanager
-    def _doing(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except KafkaException as error:
-            with suppress(KafkaException):  # After a fatal error, poll() raises it again.
-                self._producer.poll(0)
-            if refusal := self._connections.refusal:
-                raise RefusedError(f"cannot write: {refusal}") from None
-            raise self._connections.explain(error.args[0], what) from None
+    def _doing(self, what: str) -> AbstractContextManager[None]:
+        return self._connections.doing(what, self._producer)
+
+    def _within_deadline(self, call: Callable[..., None], *arguments: Any) -> None:
+        self._caller(partial(call, *arguments, DEADLINE))
 
     def begin(self) -> None:
         with self._doing("begin a transaction"):
@@ -313,31 +316,31 @@ class ConfluentProducer(Producer):
 
     def send_offsets(self, offsets: Offsets, assignment: Assignment) -> None:
         with self._doing("commit offsets"):
-            self._producer.send_offsets_to_transaction(
-                _listed(offsets), assignment.membership, DEADLINE
+            self._within_deadline(
+                self._producer.send_offsets_to_transaction, _listed(offsets), assignment.membership
             )
 
     def commit(self) -> None:
         with self._doing("commit"):
             self._producer.poll(0)  # The log is delivered only inside poll().
             failures = self._connections.failures
-            self._producer.commit_transaction(DEADLINE)
+            self._within_deadline(self._producer.commit_transaction)
             self._producer.poll(0)
         if self._connections.failures != failures:
             raise TransientError("a connection dropped during a commit")
 
     def abort(self) -> None:
         with self._doing("abort"):
-            self._producer.abort_transaction(DEADLINE)
+            self._within_deadline(self._producer.abort_transaction)
 
     def close(self) -> None:
         # Its own close() hangs on a silent connection.
         if self._producer is not None:
-            with suppress(KafkaException):
+            with suppress(StreamNBError), self._doing("close"):
                 self._producer.purge(blocking=False)
                 self._producer.poll(0)
             last_reference, self._producer = [self._producer], None
-            _dispose("producer", last_reference.clear)
+            _dispose("producer", last_reference.clear, self._caller)
 
 
 class ConfluentAdmin(Admin):
@@ -346,15 +349,15 @@ class ConfluentAdmin(Admin):
         self._admin = self._connections.open(ck_admin.AdminClient)
 
     def _results(self, doing: str, futures: Mapping[Any, Any], allow: int = 0) -> dict[Any, Any]:
-        try:
-            return {key: future.result() for key, future in futures.items()}
-        except KafkaException as error:
-            if error.args[0].code() == allow:
-                return {}
-            self._admin.poll(0)
-            raise self._connections.explain(error.args[0], doing) from None
-        finally:
-            self._admin.poll(0)  # Or its log would pile up.
+        with self._connections.doing(doing):
+            try:
+                return {key: future.result(LAST_DEADLINE) for key, future in futures.items()}
+            except KafkaException as error:
+                if error.args[0].code() == allow:
+                    return {}
+                raise
+            finally:
+                self._admin.poll(0)  # Or its log would pile up.
 
     def describe(self, topic: str) -> Topic | None:
         futures = self._admin.describe_topics(ck.TopicCollection([topic]), request_timeout=DEADLINE)

@@ -6,11 +6,9 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from itertools import chain
 from operator import attrgetter
-from queue import SimpleQueue
 from typing import Any
 from weakref import WeakSet
 
@@ -37,6 +35,7 @@ from consumers.kafka.client import (
     Topic,
     TransientError,
 )
+from consumers.kafka.deadline import Caller
 from consumers.kafka.kafka_python_config import arguments
 from consumers.kafka.properties import Properties
 from stream_nb.errors import OptionError, StreamNBError
@@ -274,31 +273,20 @@ class PythonProducer(_Handle, Producer):
             max_block_ms=_DEADLINE_MS,
         )
         self._unconfirmed: list[Any] = []
-        self._calls: SimpleQueue[tuple[Callable[[], Any], Future[None]] | None] = SimpleQueue()
-        threading.Thread(target=self._serve_calls, daemon=True).start()
+        self._caller = Caller()
         try:
             with self._doing("start a producer"):
                 for topic in topics:
                     self._client.partitions_for(topic)
                 if transactional_id:
-                    self._client.init_transactions()
+                    self._caller(self._client.init_transactions)
         except StreamNBError:
             self.close()
             raise
 
-    def _serve_calls(self) -> None:
-        for call, result in iter(self._calls.get, None):
-            try:
-                result.set_result(call())
-            except Exception as error:
-                result.set_exception(error)
-
     def _within_deadline(self, doing: str, call: Callable[[], Any]) -> None:
-        # Transactional calls take no timeout, and never return if the coordinator is down.
-        result: Future[None] = Future()
-        self._calls.put((call, result))
         with self._doing(doing):
-            result.result(DEADLINE)
+            self._caller(call)
 
     def begin(self) -> None:
         with self._doing("begin a transaction"):
@@ -352,7 +340,7 @@ class PythonProducer(_Handle, Producer):
         self._within_deadline("abort", self._client.abort_transaction)
 
     def close(self) -> None:
-        self._calls.put(None)
+        self._caller.close()
         if not self._try_to_close():
             threading.Thread(target=self._keep_closing, daemon=True).start()
 

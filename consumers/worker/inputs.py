@@ -22,7 +22,7 @@ from consumers.worker.ledger import NEW_GROUP, HistoryError, Ledger
 
 _FIRST_LIMIT, _MOST_LIMIT = 256, 2048  # A larger batch falls out of the cache.
 _BATCH_SECONDS = 0.04
-_FENCES_OF_A_TWIN, _TWIN_SECONDS = 3, 60.0
+_FENCES_OF_A_TWIN, _TWIN_SECONDS = 4, 30.0
 _LONGEST_JOIN = 45.0
 
 
@@ -53,7 +53,7 @@ class Inputs:
 
     def contest_name(self, error: NameTakenError) -> None:
         """A group's new coordinator may hold a static member's older id, and fence it for no
-        reason. A real twin takes the name back each time.
+        reason, even twice for one failure. A real twin takes the name back at once, each time.
         """
         self._fenced_at.append(now := time.monotonic())
         if len(self._fenced_at) == _FENCES_OF_A_TWIN and now - self._fenced_at[0] < _TWIN_SECONDS:
@@ -68,7 +68,7 @@ class Inputs:
         if self.assignment is not None:
             self._was_member_at = time.monotonic()
         elif time.monotonic() - self._was_member_at > _LONGEST_JOIN:
-            self.must_rejoin = True  # A join that stalls raises nothing, and would last for ever.
+            self.must_rejoin = True  # The clients wait five minutes for a silent coordinator.
         return self._consumer.poll(self._limit, timeout)
 
     def pace(self, size: int, seconds: float) -> None:

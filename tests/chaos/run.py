@@ -86,7 +86,11 @@ class Chaos:
             time.sleep(0.1)
             return condition()
 
-        eventually(checked, patience=240)
+        try:
+            eventually(checked, patience=240)
+        except AssertionError as failure:
+            failure.add_note("\n".join(worker.whereabouts() for worker in self._workers.values()))
+            raise
 
     def _checkpoint(self, number):
         return self._folder / f"{self._group}-{number}.nb"

@@ -41,10 +41,14 @@ class Process:
     def wait(self, patience=120):
         self._process.join(patience)
         if self.exit_code is None:
-            self.signal(signal.SIGUSR2)  # Makes it log where it is.
-            self._process.join(1)
-            raise AssertionError(f"the worker is still running:\n{self.log[-3000:]}")
+            raise AssertionError(f"the worker is still running:\n{self.whereabouts()}")
         return self.exit_code
+
+    def whereabouts(self):
+        """The end of its log, with each thread's stack."""
+        self.signal(signal.SIGUSR2)
+        self._process.join(1)
+        return self.log[-6000:]
 
     def kill(self):
         self.signal(signal.SIGKILL)

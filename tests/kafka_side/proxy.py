@@ -1,10 +1,10 @@
-"""A loopback proxy in front of a test's own broker, which can lose or delay one commit."""
+"""A loopback proxy in front of a test's own broker, which can lose or delay one request."""
 
 import socket
 import threading
 from contextlib import suppress
 
-_END_TRANSACTION = (26).to_bytes(2, "big")  # A request's first field says what it is.
+JOIN, COMMIT, OFFSETS = 11, 26, 28  # A request's first field says what it is.
 
 
 def _thread(target, *arguments):
@@ -22,11 +22,12 @@ class Proxy:
         self.port = self._listener.getsockname()[1]
         self.broker_port = None
         self._hold = None
+        self.is_shut = False  # To new connections.
         _thread(self._accept)
 
-    def hold_next_commit(self):
-        """Cut the client off as its next commit passes. Returns a `Held` request."""
-        self._hold = Held()
+    def hold_next(self, kind, cuts=True):
+        """Hold the next request of a kind, and cut its client off. Returns it as `Held`."""
+        self._hold = Held(kind, cuts)
         return self._hold
 
     def close(self):
@@ -39,6 +40,9 @@ class Proxy:
                 _thread(self._serve, self._listener.accept()[0])
 
     def _serve(self, client):
+        if self.is_shut:
+            client.close()
+            return
         with (
             suppress(OSError),
             client,
@@ -51,9 +55,10 @@ class Proxy:
             with client.makefile("rb") as requests:
                 while size := requests.read(4):
                     request = requests.read(int.from_bytes(size, "big"))
-                    if self._hold and request.startswith(_END_TRANSACTION):
+                    if self._hold and request.startswith(self._hold.start):
                         held, self._hold = self._hold, None
-                        _cut(client)
+                        if held.cuts:
+                            _cut(client)
                         held.released.wait()
                         broker.sendall(size + request)
                         replies.join()  # It ends on finding that the client has gone.
@@ -70,7 +75,8 @@ class Proxy:
 
 
 class Held:
-    def __init__(self):
+    def __init__(self, kind, cuts):
+        self.start, self.cuts = kind.to_bytes(2, "big"), cuts
         self.released, self.answered = threading.Event(), threading.Event()
 
     def deliver(self):

@@ -110,6 +110,19 @@ def test_aborted_records_are_hidden_and_the_position_passes_them(
         first.commit()
 
 
+def test_a_fenced_producer_that_is_still_logging_raises_a_plain_error(cluster, opened, name):
+    client = connect(Properties(cluster.address, {"debug": "eos,broker,msg"}), "confluent-kafka")
+    (partition,) = ensure(opened(client.admin()), name, 1).partitions
+    fenced = opened(client.producer([name], name))
+    fenced.begin()
+    write(fenced, partition, [b"before"])
+    opened(client.producer([name], name))
+    fenced.send(name, b"after")
+    time.sleep(0.5)  # For the refusal, and the lines logged after it, to be waiting.
+    with pytest.raises(TransientError):
+        fenced.flush()
+
+
 def test_an_assignment_gives_nothing_until_it_is_told_where(client, opened, partition, name):
     write(opened(client.producer([name])), partition, [b"0", b"1", b"2"])
     consumer = opened(client.consumer(name, member=True))

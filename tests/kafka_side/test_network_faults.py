@@ -6,8 +6,9 @@ from contextlib import ExitStack, closing
 import pytest
 
 from consumers.kafka.client import TransientError
+from consumers.worker import inputs
 from tests.kafka_side.conftest import started
-from tests.kafka_side.proxy import Proxy
+from tests.kafka_side.proxy import COMMIT, JOIN, OFFSETS, Proxy
 from tests.kafka_side.tripwire import at
 from tests.kafka_side.waiting import eventually
 
@@ -37,7 +38,7 @@ def proxied(scene, proxy):
 
 
 def test_a_commit_whose_reply_is_lost_counts_once(scene, proxy, proxied):
-    lose_the_reply = at("offsets sent", lambda: proxy.hold_next_commit().released.set())
+    lose_the_reply = at("offsets sent", lambda: proxy.hold_next(COMMIT).released.set())
     worker = scene.run(client=proxied, hook=lose_the_reply)
     assert worker.status.recoveries
     scene.check(worker.model)
@@ -48,7 +49,7 @@ def test_a_late_commit_cannot_commit_half_of_the_next_transaction(scene, proxy, 
 
     def hook(step):
         if step == "offsets sent" and not held:
-            held.append(proxy.hold_next_commit())
+            held.append(proxy.hold_next(COMMIT))
             scene.feed(300, labelled=1)
         elif step == "answers written" and held and not held[0].released.is_set():
             held[0].deliver()
@@ -58,6 +59,25 @@ def test_a_late_commit_cannot_commit_half_of_the_next_transaction(scene, proxy, 
     running.until(lambda: held and held[0].answered.is_set())
     running.until_learned(scene.labelled)
     scene.check(running.stop().model)
+
+
+def test_offsets_that_never_reach_their_coordinator_cannot_hang_a_worker(scene, proxy, proxied):
+    def cut_off():
+        proxy.hold_next(OFFSETS)
+        proxy.is_shut = True
+
+    running = scene.start(client=proxied, hook=at("delta written", cut_off), exit_at_end=True)
+    try:
+        running.until(lambda: running.status.recoveries)
+    finally:
+        proxy.is_shut = False
+    scene.check(running.wait().model)
+
+
+def test_a_join_that_is_never_answered_is_begun_again(scene, proxy, proxied, monkeypatch):
+    monkeypatch.setattr(inputs, "_LONGEST_JOIN", 5.0)
+    proxy.hold_next(JOIN, cuts=False)
+    scene.check(scene.run(client=proxied).model)
 
 
 def test_a_worker_outlasts_a_broker_that_dies_in_the_middle_of_a_commit(scene, cluster):

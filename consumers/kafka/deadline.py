@@ -1,0 +1,43 @@
+"""Client calls that may never return, whatever timeout they are given.
+
+kafka-python's transactional calls take no timeout. librdkafka's `send_offsets_to_transaction`
+outlasts its own if the group's coordinator fails at the wrong moment. A worker stuck in one would
+still send heartbeats, and so hold up its whole group.
+"""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from consumers.kafka.client import DEADLINE
+
+_Result = TypeVar("_Result")
+
+#: A little over the clients' own, since their errors say more.
+LAST_DEADLINE = DEADLINE + 2
+
+
+class Caller:
+    """Makes calls on a thread that can be left behind. An executor's are waited for at exit."""
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def _serve(self) -> None:
+        for call, result in iter(self._calls.get, None):
+            try:
+                result.set_result(call())
+            except Exception as error:
+                result.set_exception(error)
+
+    def __call__(self, call: Callable[[], _Result], patience: float = LAST_DEADLINE) -> _Result:
+        """Raises TimeoutError if it has not returned in time. It may yet take effect."""
+        result: Future[_Result] = Future()
+        self._calls.put((call, result))
+        return result.result(patience)
+
+    def close(self) -> None:
+        self._calls.put(None)
