@@ -18,7 +18,6 @@ from stream_nb.eviction import MODEL_SHARE, evict
 from stream_nb.explanation import Evidence
 from stream_nb.labels import Label, Labels
 from stream_nb.likelihoods.base import ROUNDING
-from stream_nb.limits import MAX_CLASSES
 from stream_nb.memory import NOTHING, Memory, Passage
 from stream_nb.options import Options
 from stream_nb.packing import Saved, pack, unpack
@@ -162,7 +161,8 @@ class Core:
         if 2 * classes * each > self.options.max_memory:
             raise InputError(
                 f"the numeric and correlated columns of {classes:,} classes need a max_memory of"
-                f" {2 * classes * each / 2**20:,.1f} MiB; raise it, or use fewer columns"
+                f" {2 * classes * each / 2**20:,.1f} MiB; use fewer columns, or carry the model"
+                " into a new one with more (merge, --from-model)"
             )
 
     def declare(self, fields: Mapping[str, Field], announce: bool = True) -> None:
@@ -244,9 +244,8 @@ class Core:
                     f"cannot merge: field {shown(name)} is {ours} in one model and {field} in the"
                     " other; declare its kind when training both"
                 )
-        new = sum(self.labels.find(label) is None for label in other.labels.values)
-        if len(self.labels) + new > MAX_CLASSES:
-            raise InputError(f"cannot merge: there would be over {MAX_CLASSES:,} classes")
+        for problem in self.schema.excess(other.schema.fields).values():
+            raise InputError(f"cannot merge: {problem}")
 
     def check_removal(self, other: Self) -> None:
         if self.options.half_life is not None:

@@ -112,7 +112,7 @@ class Labels:
             return self._by_key[key]
         if key not in new and len(self) + len(new) >= MAX_CLASSES:
             raise ValueError(
-                f"label {shown(label)} would be class number {MAX_CLASSES + 1:,}, over the limit;"
+                f"label {shown(label)} would pass the limit of {MAX_CLASSES:,} classes;"
                 " is the label field an id or a measurement?"
             )
         return new.setdefault(key, (len(self) + len(new), label))[0]
@@ -126,8 +126,9 @@ class Labels:
 
     def restore(self, saved: Saved) -> None:
         values = msgspec.convert(saved["values"], list[Label])
-        if len(values) > MAX_CLASSES or self.add(values) != list(range(len(values))):
-            raise ValueError("the classes are too many, blank or repeated")
+        # Workers that each took their last new classes at once may together pass MAX_CLASSES.
+        if self.add(values) != list(range(len(values))):
+            raise ValueError("a class is blank or repeated")
         self.declared = msgspec.convert(saved["declared"], set[int])
         if not self.declared <= set(range(len(values))):
             raise ValueError("a declared class does not exist")

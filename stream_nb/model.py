@@ -15,6 +15,7 @@ from stream_nb.errors import InputError
 from stream_nb.explanation import Evidence, Explanation
 from stream_nb.labels import Label, label_array
 from stream_nb.likelihoods.correlated import Correlated
+from stream_nb.limits import MAX_CLASSES
 from stream_nb.options import Options
 from stream_nb.priors import WEIGHT
 from stream_nb.rows import RowLane
@@ -192,6 +193,10 @@ class Model:
 
     def merge(self, other: "Model") -> Self:
         """Add all that `other` has learned, as if its stream had followed this one's."""
+        labels = self.core.labels
+        new = sum(labels.find(label) is None for label in other.core.labels.values)
+        if new and len(labels) + new > MAX_CLASSES:
+            raise InputError(f"cannot merge: there would be over {MAX_CLASSES:,} classes")
         self.core.merge(copy.deepcopy(other.core) if other is self else other.core)
         for memory in self.core.memories:
             if isinstance(correlated := memory.likelihoods.get("correlated"), Correlated):

@@ -81,13 +81,18 @@ class Replica:
             delta.apply_to(self.live.core)
 
     def declare(self, kinds: Mapping[str, str]) -> None:
-        """Fix the kinds of new fields. A field that already has one keeps it."""
+        """Fix the kinds of new fields. A field that already has one keeps it.
+
+        One that other workers' fields have left no room for gets none, so its records are refused.
+        """
         try:
             fields = {name: Field.parse(kind) for name, kind in kinds.items()}
         except ValueError as error:
             raise ModelFileError(
                 f"a declaration in the model topic is malformed: {error}"
             ) from None
+        for name in self.committed.core.schema.excess(fields):
+            del fields[name]
         self.committed.core.declare(fields)
         self.live.core.declare(fields, announce=False)
 

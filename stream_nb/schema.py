@@ -85,6 +85,19 @@ class Schema:
         new = {name: field for name, field in fields.items() if name not in self.fields}
         return Schema(self.options, self.fields | new)
 
+    def excess(self, fields: Mapping[str, Field]) -> dict[str, str]:
+        """Those of `fields` that would pass a limit if they were added in order, with why."""
+        count, columns, problems = len(self.fields), self._columns_by_kind(), {}
+        for name, field in fields.items():
+            if name in self.fields or field == Field("counts"):
+                continue
+            if problem := _excess(name, field, count, columns[field.kind]):
+                problems[name] = problem
+            else:
+                count += 1
+                columns[field.kind] += field.width or 1
+        return problems
+
     def declared(self, name: str) -> str | None:
         """The kind that the options give a field, or an object that it is in."""
         for pattern, kind in self._patterns:

@@ -19,7 +19,6 @@ from stream_nb.encoding.words import (
     slots_for,
     spell,
 )
-from stream_nb.limits import MAX_FIELDS
 from stream_nb.packing import Saved, pack, unpack, unpack_names
 
 NOWHERE = 0  # The row of every word that is not in the vocabulary. Its counts stay zero.
@@ -107,7 +106,7 @@ class Vocabulary:
         text = msgspec.convert(saved["letters"], bytes).decode(errors="surrogatepass")
         letters = spell([text])[0].copy()
         lengths = unpack(saved["length"], size, most=len(letters)).astype(np.int64)
-        if size < 1 or lengths.sum() != len(letters) or len(self.fields) > 2 * MAX_FIELDS:
+        if size < 1 or lengths.sum() != len(letters):
             raise ValueError("the words do not match their letters")
         facts = np.empty((size, 4), np.int64)
         facts[:, FIELD] = unpack(saved["field"], size, most=len(self.fields) - 1)

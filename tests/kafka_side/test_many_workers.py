@@ -1,12 +1,16 @@
 """Any number of workers make the model that one would."""
 
+import pickle
+import threading
+
 import pytest
 
 from consumers.kafka.client import NameTakenError
 from consumers.kafka.topics import TopicError
 from stream_nb import NaiveBayes, load
-from tests.kafka_side.audit import assert_each_answered_once
+from tests.kafka_side.audit import assert_each_answered_once, notes_of
 from tests.kafka_side.traffic import fitted
+from tests.kafka_side.tripwire import at
 from tests.kafka_side.waiting import eventually
 from tests.statistics import assert_same_statistics
 
@@ -48,6 +52,22 @@ def test_workers_agree_on_a_field_whose_first_values_differ(scene):
     first, second = (running.stop().model for running in workers)
     assert first.kinds == second.kinds
     assert scene.model().records == (10 if first.kinds["code"] == "numeric" else 30)
+
+
+def test_workers_that_together_pass_a_limit_leave_a_model_that_opens(scene):
+    """Both batches are in hand before either worker has heard of the other's."""
+    scene.feed(0)
+    both = threading.Barrier(2)
+    hooks = [at("declaration written", both.wait) for _ in range(2)]
+    workers = [scene.start(model=NaiveBayes(), hook=hook, max_refused=1) for hook in hooks]
+    eventually(lambda: all(0 < len(each.status.lag) < 3 for each in workers))
+    for name, running in zip("ab", workers, strict=True):
+        record = {"id": name, name: [0] * 60_000, "label": "x"}
+        scene.send([record], partition=min(running.status.lag))
+    (letter,) = eventually(lambda: [*scene.wire.read(scene.dead_letters)])
+    assert "limit of 100,000 numeric columns" in notes_of(letter)["reason"]
+    eventually(scene.answers)
+    assert list(pickle.loads(pickle.dumps(scene.model())).kinds.values()) == ["numeric[60000]"]
 
 
 def test_a_follower_answers_with_the_leaders_model_and_learns_nothing(scene):

@@ -1,12 +1,14 @@
 """Inference of kinds, tokens, and the limits on records."""
 
 import logging
+import pickle
 from datetime import datetime
 
 import pytest
 
 from stream_nb import NaiveBayes, limits
 from stream_nb.errors import InputError
+from stream_nb.replica import Replica
 from tests.statistics import statistics
 
 
@@ -113,3 +115,38 @@ def test_at_max_memory_the_rarest_words_go_and_the_useful_ones_stay():
 def test_correlated_columns_that_cannot_fit_max_memory_are_refused():
     with pytest.raises(InputError, match="max_memory"):
         NaiveBayes(correlated="*", max_memory="10MiB").fit([[0.0] * 500] * 2, [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("records", "cause"),
+    [
+        (lambda own: ([{own: [0.0] * 60_000}], [0]), "limit of 100,000 numeric columns"),
+        (lambda own: ([{"x": 1}] * 600, [f"{own}{n}" for n in range(600)]), "over 1,000 classes"),
+    ],
+    ids=["columns", "classes"],
+)
+def test_a_merge_that_would_pass_a_limit_is_refused(records, cause):
+    first, second = (NaiveBayes().fit(*records(own)) for own in "ab")
+    with pytest.raises(InputError, match=cause):
+        first.merge(second)
+    assert first.records == second.records
+
+
+def test_count_fields_merge_without_limit():
+    merged = NaiveBayes(counts="*")
+    for own in "abc":
+        merged.merge(NaiveBayes(counts="*").fit([{f"{own}{n}": 1 for n in range(6000)}], [own]))
+    assert merged.predict([{"a0": 1}, {"c5999": 1}]).tolist() == ["a", "c"]
+
+
+def test_workers_that_together_pass_the_limit_of_classes_keep_them_all_and_take_no_more():
+    replicas = {own: Replica(NaiveBayes()) for own in "ab"}
+    for own, replica in replicas.items():
+        replica.live.partial_fit([{"x": 1}] * 600, [f"{own}{n}" for n in range(600)])
+    reader = Replica(NaiveBayes())
+    for replica in replicas.values():
+        reader.fold(replica.take_delta(), own=False)
+    model = pickle.loads(pickle.dumps(reader.committed))
+    assert len(model.classes_) == model.records == 1200
+    with pytest.raises(InputError, match="limit of 1,000 classes"):
+        model.learn_one({"x": 1}, "c")
