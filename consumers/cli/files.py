@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 import click
 
 from consumers.cli.options import (
-    ModelChoice,
     answer_options,
     decision_options,
     model_options,
@@ -20,6 +19,7 @@ from consumers.cli.options import (
 )
 from consumers.cli.reading import reading_options
 from consumers.files.settings import ReadSettings
+from consumers.model_choice import ModelChoice
 from stream_nb.errors import InputError, OptionError, StreamNBError
 
 if TYPE_CHECKING:
@@ -79,10 +79,9 @@ def learn(
     bookmark = None
     if resume and (earlier := resumed(save, files, settings.label)):
         model, bookmark = earlier
-        model_choice.check(model.options, "the run being resumed")
+        model_choice.check(model, "the run being resumed")
     elif from_model:
-        model = load(from_model)
-        model_choice.check(model.options, from_model)
+        model = model_choice.adopt(load(from_model), from_model)
     else:
         model = model_choice.build()
     run = FileRun(model, settings, reading, skip_bad_rows)

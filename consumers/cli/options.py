@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.errors import OptionError
-from stream_nb.options import KINDS, PRESETS, Options
+from consumers.model_choice import ModelChoice
+from stream_nb.options import KINDS, PRESETS
 
 if TYPE_CHECKING:
     from consumers.step import StepSettings
-    from stream_nb.model import Model
 
 Command = Callable[..., Any]
 
@@ -28,37 +25,6 @@ _KIND_HELP = {
     "correlated": "Measurements to model together, with a full covariance.",
     "ignore": "Fields to leave out.",
 }
-
-
-@dataclass(frozen=True)
-class ModelChoice:
-    """The model options that the user gave, by their names in Python."""
-
-    given: dict[str, Any]
-
-    def build(self) -> Model:
-        from stream_nb.models import BY_PRESET
-
-        given = dict(self.given)
-        preset = given.pop("preset", None)
-        if preset and "smoothing" in given:
-            given["var_smoothing" if preset == "gaussian" else "alpha"] = given.pop("smoothing")
-        accepted = inspect.signature(BY_PRESET[preset]).parameters
-        if unfit := sorted(given.keys() - accepted.keys()):
-            flag = "--" + unfit[0].replace("_", "-")
-            raise OptionError(f"{flag} does not go with --preset, which is the textbook model")
-        return BY_PRESET[preset](**given)
-
-    def check(self, stored: Options, origin: str) -> None:
-        """Refuse options that contradict a stored model. Those left out take its values."""
-        import msgspec
-
-        wanted = Options.of(**(msgspec.to_builtins(stored) | self.given))
-        if differences := stored.differences(wanted):
-            raise OptionError(
-                f"the options contradict {origin}, in which {'; '.join(differences)};"
-                " leave them out, or start a new model"
-            )
 
 
 def _split(values: Sequence[str]) -> tuple[str, ...]:

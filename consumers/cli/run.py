@@ -16,7 +16,8 @@ import click
 
 from consumers.cli.json_logs import JsonFormatter
 from consumers.cli.kafka_options import KafkaChoice, kafka_and_registry_options, kafka_options
-from consumers.cli.options import Command, ModelChoice, answer_options, model_options
+from consumers.cli.options import Command, answer_options, model_options
+from consumers.model_choice import ModelChoice
 from stream_nb.errors import OptionError, StreamNBError
 from stream_nb.options import byte_count, seconds
 
@@ -148,12 +149,7 @@ def _work(
     from consumers.worker import Worker, WorkerSettings
 
     settings = WorkerSettings(**options)
-    worker = Worker(
-        kafka.connect(),
-        settings,
-        model_choice.build(),
-        lambda stored: model_choice.check(stored.options, "the group's model"),
-    )
+    worker = Worker(kafka.connect(), settings, model_choice)
 
     def stop(number: int, _frame: object) -> None:
         signal.signal(number, signal.SIG_DFL)  # A second one ends the process, which is safe too.

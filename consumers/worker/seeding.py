@@ -3,6 +3,7 @@
 from contextlib import closing
 
 from consumers.kafka.client import EARLIEST, LATEST, Admin, Client, Offsets, Topic
+from consumers.model_choice import ModelChoice
 from consumers.worker.entries import Base
 from consumers.worker.ledger import Cut, HistoryError, Ledger
 from consumers.worker.model_topic import current_model
@@ -18,17 +19,9 @@ def new_base(
     settings: WorkerSettings,
     read: dict[str, Topic],
     model_topic_id: str,
-    model: Model | None,
+    choice: ModelChoice,
 ) -> Base:
-    place = None
-    if settings.from_model:
-        try:
-            model, place = model_file.read(settings.from_model)
-        except OSError as error:
-            raise ModelFileError(f"{settings.from_model}: {error.strerror}") from None
-    if model is not None and model.records and not settings.start_at:
-        raise OptionError("a model that has already learned needs start_at")
-
+    model, place = _first_model(settings, choice)
     source = read[settings.input]
     if settings.start_at == "model":
         origin = str(settings.from_model)
@@ -56,6 +49,23 @@ def new_base(
         ],
     )
     return Base(ledger, b"" if model is None else model_file.dumps(model))
+
+
+def _first_model(
+    settings: WorkerSettings, choice: ModelChoice
+) -> tuple[Model | None, model_file.Place | None]:
+    if settings.follow:
+        return None, None
+    if settings.from_model:
+        try:
+            model, place = model_file.read(settings.from_model)
+        except OSError as error:
+            raise ModelFileError(f"{settings.from_model}: {error.strerror}") from None
+        return choice.adopt(model, str(settings.from_model)), place
+    model = choice.build()
+    if model.records and not settings.start_at:
+        raise OptionError("a model that has already learned needs start_at")
+    return model, None
 
 
 def _place_in_time(admin: Admin, when: str, source: Topic) -> Offsets:

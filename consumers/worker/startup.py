@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from consumers.kafka.client import Admin, Client, Topic, TransientError
 from consumers.kafka.topics import TopicError
+from consumers.model_choice import ModelChoice
 from consumers.worker.checkpoints import Checkpoints
 from consumers.worker.group_topics import check_identities, prepare_topics
 from consumers.worker.ledger import NEW_GROUP, HistoryError
@@ -14,9 +15,7 @@ from consumers.worker.seeding import new_base
 from consumers.worker.settings import WorkerSettings
 from consumers.worker.snapshots import instalments
 from consumers.worker.transaction import Transaction
-from stream_nb import model_file
 from stream_nb.errors import OptionError
-from stream_nb.model import Model
 from stream_nb.replica import Replica
 
 
@@ -55,8 +54,7 @@ class Startup:
     settings: WorkerSettings
     transaction: Transaction
     checkpoints: Checkpoints | None
-    new_model: Model
-    check_model: Callable[[Model], None]
+    choice: ModelChoice
     pulse: Callable[[], None]
 
     def open(self) -> ModelTopics:
@@ -101,10 +99,7 @@ class Startup:
         return topics
 
     def _seed(self, own: ModelTopic, read: dict[str, Topic]) -> None:
-        model = None if self.settings.follow else self.new_model
-        base = new_base(self.client, self.admin, self.settings, read, own.id, model)
-        if self.settings.from_model:
-            self.check_model(model_file.loads(base.model)[0])
+        base = new_base(self.client, self.admin, self.settings, read, own.id, self.choice)
         for pieces in instalments(base):
             self.pulse()
             self.transaction.publish(pieces)
@@ -120,4 +115,4 @@ class Startup:
                 f"give the same options, or {NEW_GROUP}"
             )
         check_identities(self.admin, topics.topic_ids)
-        self.check_model(topics.replica.committed)
+        self.choice.check(topics.replica.committed, "the group's model")

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 
@@ -19,6 +19,7 @@ from consumers.kafka.client import (
     TransientError,
 )
 from consumers.kafka.topics import reach, require
+from consumers.model_choice import ModelChoice
 from consumers.worker.checkpoints import Checkpoints
 from consumers.worker.entries import Declaration, pieces_of
 from consumers.worker.group_topics import check_identities, room_in
@@ -35,9 +36,7 @@ from consumers.worker.startup import Startup
 from consumers.worker.status import LABEL_OUTCOMES, Status
 from consumers.worker.transaction import Transaction
 from stream_nb.encoding.values import shown
-from stream_nb.errors import OptionError
 from stream_nb.model import Model
-from stream_nb.models import NaiveBayes
 
 log = logging.getLogger(__name__)
 
@@ -56,22 +55,19 @@ class Worker:
     """One member of a group. `run` blocks; `stop` may come from a signal or another thread.
 
     `model` is what a new group starts from, by default `NaiveBayes()`. An existing group's model
-    must have the same options, unless `check_model` is given to judge it instead.
+    must have the same options.
     """
 
     def __init__(
-        self,
-        client: Client,
-        settings: WorkerSettings,
-        model: Model | None = None,
-        check_model: Callable[[Model], None] | None = None,
+        self, client: Client, settings: WorkerSettings, model: Model | ModelChoice | None = None
     ) -> None:
         self.settings = settings
         self.status = Status(FieldWatch(unwatched=settings.step.reserved))
         self._client = client
         self._join: Join | None = None
-        self._given_model = model
-        self._check_model = check_model or self._check_options
+        choice = ModelChoice.exactly(model) if isinstance(model, Model) else model
+        self._choice = choice or ModelChoice()
+        self._choice.build()  # Options that cannot work are refused before any topic is made.
         self._transaction = Transaction(client, settings)
         path = settings.checkpoint
         self._checkpoints = Checkpoints(path, settings) if path else None
@@ -263,15 +259,13 @@ class Worker:
         registry = Registry(client.properties) if client.properties.registry else None
         self._admin = stack.enter_context(closing(reach(client, settings.input)))
         stack.callback(self._transaction.close)
-        new_model = NaiveBayes() if self._given_model is None else self._given_model
         startup = Startup(
             client,
             self._admin,
             settings,
             self._transaction,
             self._checkpoints,
-            new_model,
-            self._check_model,
+            self._choice,
             self._pulse,
         )
         while True:
@@ -339,8 +333,3 @@ class Worker:
         )
         self.status.report(is_last=True)
         self._doubt_the_label(1)
-
-    def _check_options(self, stored: Model) -> None:
-        given = self._given_model
-        if given is not None and (differences := stored.options.differences(given.options)):
-            raise OptionError(f"in the group's model, {'; '.join(differences)}")

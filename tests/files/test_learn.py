@@ -157,6 +157,14 @@ def test_halves_merged_or_added_equal_the_whole(cli):
     assert "twice" in cli("merge a.nb ./a.nb --save c.nb", code=2).stderr
 
 
+def test_a_model_that_is_added_to_keeps_its_memory_unless_given_another(cli):
+    write_csv("a.csv", RECORDS[:20])
+    cli("learn a.csv --max-memory 1MiB --save a.nb")
+    cli("learn a.csv --from-model a.nb --save same.nb")
+    cli("learn a.csv --from-model a.nb --max-memory 1GiB --save more.nb")
+    assert [load(name).options.max_memory for name in ("same.nb", "more.nb")] == [2**20, 2**30]
+
+
 def test_an_input_is_never_overwritten(cli):
     write_csv("a.csv", RECORDS[:20])
     assert "is an input" in cli("learn a.csv --save ./a.csv", code=2).stderr

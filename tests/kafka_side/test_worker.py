@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from consumers.step import StepSettings
-from stream_nb import GaussianNB, load
-from stream_nb.errors import OptionError
+from stream_nb import GaussianNB, NaiveBayes, load
+from stream_nb.errors import InputError, OptionError
 from tests.kafka_side.traffic import fitted, new_model
 from tests.kafka_side.waiting import eventually
 from tests.statistics import assert_same_statistics
@@ -129,6 +129,20 @@ def test_options_that_shape_answers_may_change_and_the_others_may_not(scene):
     (last,) = (answer for answer in scene.answers() if answer["id"] == "last")
     assert (list(last["probabilities"]), last["fields"]) == ([last["prediction"]], {"shop": 4})
     assert len(last["reasons"]) == 1
+
+
+def test_a_model_that_outgrows_its_memory_stops_and_goes_on_in_a_group_with_more(scene):
+    scene.send([{"id": n, "v": [n] * 400, "label": n} for n in range(3)], partition=0)
+    with pytest.raises(InputError, match="max_memory"):
+        scene.run(model=NaiveBayes(max_memory="64KiB"))
+    larger = NaiveBayes(max_memory="1MiB")
+    with pytest.raises(OptionError, match="--from-model"):
+        scene.run(model=larger)
+    saved = scene.folder / "saved.nb"
+    assert scene.spawn("--save", saved, command="export").wait() == 0
+    worker = scene.run(group=f"{scene.group}-2", model=larger, from_model=saved, start_at="model")
+    assert (worker.model.records, worker.model.options.max_memory) == (3, 2**20)
+    assert [answer["id"] for answer in scene.answers()] == [0, 1, 2]
 
 
 def test_a_half_life_in_time_follows_the_messages_timestamps(scene):
