@@ -9,7 +9,8 @@ import logging
 from confluent_kafka import Producer
 
 from consumers.kafka.client import DEADLINE, Admin, Partition, Topic
-from consumers.kafka.confluent import ConfluentAdmin, ConfluentClient
+from consumers.kafka.confluent import ConfluentClient
+from consumers.kafka.confluent.admin import ConfluentAdmin
 from consumers.kafka.properties import Properties
 
 

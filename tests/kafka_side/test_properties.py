@@ -1,7 +1,7 @@
 import pytest
 
 from consumers.kafka import CLIENTS, Properties, connect
-from consumers.kafka.kafka_python_config import arguments
+from consumers.kafka.kafka_python.config import arguments
 from consumers.kafka.properties import read_properties
 from stream_nb.errors import OptionError
 

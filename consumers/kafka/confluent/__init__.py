@@ -1,0 +1,19 @@
+"""The adapter for confluent-kafka (librdkafka)."""
+
+from collections.abc import Sequence
+
+from consumers.kafka.client import Admin, Client, Consumer, Producer
+from consumers.kafka.confluent.admin import ConfluentAdmin
+from consumers.kafka.confluent.consumer import ConfluentConsumer
+from consumers.kafka.confluent.producer import ConfluentProducer
+
+
+class ConfluentClient(Client):
+    def consumer(self, group: str, member: bool = False) -> Consumer:
+        return ConfluentConsumer(self.properties, group, member)
+
+    def producer(self, topics: Sequence[str], transactional_id: str | None = None) -> Producer:
+        return ConfluentProducer(self.properties, topics, transactional_id)
+
+    def admin(self) -> Admin:
+        return ConfluentAdmin(self.properties)

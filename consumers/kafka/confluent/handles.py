@@ -1,0 +1,139 @@
+"""Opening and closing librdkafka's handles, and saying what their errors mean."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+
+import confluent_kafka as ck
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from consumers.kafka.client import (
+    NameTakenError,
+    OffsetLostError,
+    Offsets,
+    RefusedError,
+    TransientError,
+)
+from consumers.kafka.deadline import Caller
+from consumers.kafka.properties import OWNED, Properties
+from stream_nb.errors import OptionError, StreamNBError
+
+log = logging.getLogger(__name__)
+
+_TUNING = {
+    # A full prefetch queue would otherwise stop fetching for a second.
+    "fetch.queue.backoff.ms": "5",
+    "fetch.error.backoff.ms": "100",
+    # Java's and kafka-python's partitioner, so that a key lands in the same place with each.
+    "partitioner": "murmur2_random",
+    # Callers flush, which bounds the queue. A full one would raise in the middle of a batch.
+    "queue.buffering.max.messages": "2147483647",
+}
+_PATIENCE_AT_CLOSE = 5.0
+_REFUSALS = {
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+    KafkaError.INVALID_CONFIG,
+    KafkaError.INVALID_RECORD,
+    KafkaError.INVALID_REPLICATION_FACTOR,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+    KafkaError.INVALID_TRANSACTION_TIMEOUT,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.POLICY_VIOLATION,
+    KafkaError.TOPIC_EXCEPTION,
+}
+
+
+def tells_of_a_fence(error: KafkaError) -> bool:
+    return (
+        error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced by other consumer" in error.str()
+    )
+
+
+class Connections(logging.Handler):
+    """One librdkafka handle's log, which is the only place where a lost connection shows."""
+
+    def __init__(self, properties: Properties) -> None:
+        super().__init__()
+        self._properties = properties
+        self.failures = 0
+        self._refusal = ""
+        self._last_failure = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = self._properties.redact(record.getMessage())
+        if text.startswith(("FAIL", "REQTMOUT")):
+            self.failures += 1
+            self._last_failure = text.rpartition("]: ")[2]
+        elif text.startswith("TXNERR") and (name := re.search(r"\((\w+)\)$", text)):
+            # The calls that follow say only "erroneous state".
+            if getattr(KafkaError, name[1], None) in _REFUSALS:
+                self._refusal = text.rpartition("]: ")[2]
+        elif text.startswith("OIDC"):
+            self._last_failure = text.rpartition("]: ")[2].partition("\n")[0]
+        log.debug("%s", text)
+
+    def open(self, kind: Any, **settings: Any) -> Any:
+        # Outside the logging tree, so that no application's log level can silence it.
+        logger = logging.Logger("librdkafka", logging.DEBUG)
+        logger.addHandler(self)
+        owned = {name: value for name, value in OWNED.items() if value is not None}
+        config: dict[str, Any] = _TUNING | self._properties.with_defaults() | owned
+        config["delivery.report.only.error"] = True
+        if kind is ck.Consumer:
+            del config["delivery.report.only.error"]
+        config |= {name.replace("__", "."): value for name, value in settings.items()}
+        try:
+            return kind({k: v for k, v in config.items() if v is not None}, logger=logger)
+        except KafkaException as error:
+            reason = self._properties.redact(error.args[0].str())
+            raise OptionError(f"Kafka properties: {reason}") from None
+
+    def explain(self, error: KafkaError, doing: str) -> StreamNBError:
+        text = self._properties.redact(f"cannot {doing}: {error.str()}")
+        if self._refusal:
+            return RefusedError(f"cannot write: {self._refusal}")
+        if tells_of_a_fence(error):
+            return NameTakenError()
+        if error.code() in _REFUSALS:
+            return RefusedError(text)
+        if error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE):
+            return OffsetLostError(text)
+        return TransientError(f"{text} ({self._last_failure})" if self._last_failure else text)
+
+    @contextmanager
+    def doing(self, what: str, polled: Any = None) -> Iterator[None]:
+        """`polled` is a handle whose log may hold the cause. It is delivered only inside poll()."""
+        try:
+            yield
+        except TimeoutError:
+            raise self.explain(KafkaError(KafkaError._TIMED_OUT), what) from None
+        except (KafkaException, SystemError) as raised:
+            # A fatal error comes wrapped, once for each line that is logged while it is raised.
+            error: BaseException | None = raised
+            while isinstance(error, SystemError):
+                error = error.__cause__
+            if not isinstance(error, KafkaException):
+                raise
+            if polled is not None:
+                with suppress(KafkaException, SystemError):  # A fatal error is raised again.
+                    polled.poll(0)
+            raise self.explain(error.args[0], what) from None
+
+
+def dispose(what: str, action: Callable[[], object], caller: Caller | None = None) -> None:
+    """Closing or dropping a handle waits for librdkafka's threads, and they for silent brokers."""
+    with closing(caller or Caller()) as call, suppress(KafkaException, SystemError):
+        try:
+            call(action, _PATIENCE_AT_CLOSE)
+        except TimeoutError:
+            log.warning("a Kafka %s is slow to close; going on without waiting for it", what)
+
+
+def listed(offsets: Offsets) -> list[TopicPartition]:
+    return [TopicPartition(*partition, offset) for partition, offset in offsets.items()]

@@ -1,0 +1,60 @@
+"""kafka-python's admin client."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import kafka
+from kafka import TopicPartition, errors
+from kafka.admin import ConfigResource
+
+from consumers.kafka.client import (
+    Admin,
+    Offsets,
+    Partition,
+    Topic,
+)
+from consumers.kafka.kafka_python.handles import DEADLINE_MS, Handle
+from consumers.kafka.properties import Properties
+
+
+class PythonAdmin(Handle, Admin):
+    def __init__(self, properties: Properties) -> None:
+        super().__init__(properties, kafka.KafkaAdminClient, request_timeout_ms=DEADLINE_MS)
+
+    def describe(self, topic: str) -> Topic | None:
+        with self._doing(f"describe {topic}"):
+            (found,) = self._client.describe_topics([topic])
+            if found["error_code"] == errors.UnknownTopicOrPartitionError.errno:
+                return None
+            if found["error_code"]:
+                raise errors.for_code(found["error_code"])()
+        numbers = range(len(found["partitions"]))
+        return Topic(str(found["topic_id"]), tuple(Partition(topic, n) for n in numbers))
+
+    def create(self, topic: str, partitions: int | None, config: Mapping[str, str]) -> None:
+        with self._doing(f"create {topic}"), suppress(errors.TopicAlreadyExistsError):
+            self._client.create_topics(
+                {topic: {"num_partitions": partitions or -1, "configs": dict(config)}}
+            )
+
+    def config(self, topic: str) -> dict[str, str]:
+        with self._doing(f"read the settings of {topic}"):
+            resource = ConfigResource("TOPIC", topic)
+            found = self._client.describe_configs([resource], config_filter="all")
+        return {name: entry["value"] for name, entry in found["topic"][topic].items()}
+
+    def offsets(self, partitions: Sequence[Partition], time: int) -> Offsets:
+        if not partitions:
+            return {}
+        with self._doing(f"list the offsets of {partitions[0].topic}"):
+            found = self._client.list_partition_offsets(
+                {TopicPartition(*partition): time for partition in partitions}
+            )
+        return {Partition(*partition): entry.offset for partition, entry in found.items()}
+
+    def trim(self, partition: Partition, offset: int) -> None:
+        with self._doing(f"trim {partition.topic}"):
+            self._client.delete_records({TopicPartition(*partition): offset})
+
+    def close(self) -> None:
+        self._client.close()
