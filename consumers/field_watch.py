@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream_nb.encoding.values import shown
+from stream_nb.encoding.values import abridged, shown
 from stream_nb.limits import MAX_FIELDS
 from stream_nb.table import Table
 
@@ -69,5 +69,4 @@ class FieldWatch:
 
 
 def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-    return ", ".join(map(shown, names[:5])) + more
+    return abridged(list(map(shown, names)))

@@ -19,6 +19,18 @@ from stream_nb.table import Table, dig
 Records = dict[int, dict[str, Any]]
 
 _MOST_FIELDS = 2_000
+_TOO_LONG = f"the record is over the limit of {MAX_RECORD_BYTES >> 20} MiB"
+
+
+def decoded(message: bytes) -> Any:
+    """One message, the general way. Raises ValueError with the reason for a refusal."""
+    if len(message) > MAX_RECORD_BYTES:
+        raise ValueError(_TOO_LONG)
+    try:
+        return msgspec.json.decode(message)
+    except FAILURES as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise ValueError(f"not valid JSON: {cause}") from None
 
 
 class JsonDecoder:
@@ -33,7 +45,7 @@ class JsonDecoder:
         size, refused = len(messages), dict[int, str]()
         if size and max(map(len, messages)) > MAX_RECORD_BYTES:
             too_long = [row for row in range(size) if len(messages[row]) > MAX_RECORD_BYTES]
-            refused = dict.fromkeys(too_long, "the record is over the limit of 16 MiB")
+            refused = dict.fromkeys(too_long, _TOO_LONG)
             messages = [b"{}" if row in refused else messages[row] for row in range(size)]
         fitted = self._shape.fit(messages)
         records = self._general(messages, fitted.misfits, refused)
@@ -50,11 +62,9 @@ class JsonDecoder:
         records = {}
         for row in rows:
             try:
-                record = msgspec.json.decode(messages[row])
-            except FAILURES as error:
-                is_deep = isinstance(error, RecursionError)
-                cause = "it is nested too deeply" if is_deep else str(error)
-                refused[row] = f"not valid JSON: {cause}"
+                record = decoded(messages[row])
+            except ValueError as error:
+                refused[row] = str(error)
                 continue
             if self._root is not None:
                 record = dig(record, self._root)

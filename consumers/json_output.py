@@ -10,7 +10,7 @@ import numpy as np
 
 from consumers.step import Outcome
 from stream_nb.decisions import NULL_REASONS
-from stream_nb.labels import Label
+from stream_nb.labels import label_text
 
 _ENCODER = msgspec.json.Encoder(enc_hook=str)
 
@@ -52,13 +52,8 @@ def encode_answers(
     return list(map(_ENCODER.encode, _objects(fields)))
 
 
-def class_name(label: Label) -> str:
-    """A label as the key of a JSON object."""
-    return label if isinstance(label, str) else _ENCODER.encode(label).decode()
-
-
 def _probabilities(outcome: Outcome, top: int | None) -> Iterable[Any]:
-    names, matrix = list(map(class_name, outcome.classes)), outcome.probabilities
+    names, matrix = list(map(label_text, outcome.classes)), outcome.probabilities
     is_blank = matrix.sum(axis=1) == 0
     if top is None and not is_blank.any():
         return _objects(dict(zip(names, matrix.T.tolist(), strict=True)))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ from stream_nb.arrays import Floats, Ints
 from stream_nb.batch import Batch, stranger_message, strangers
 from stream_nb.core import Core
 from stream_nb.decisions import Decisions
-from stream_nb.encoding.values import shown
+from stream_nb.encoding.values import abridged, shown
 from stream_nb.errors import OptionError
 from stream_nb.explanation import Evidence
 from stream_nb.labels import Label, label_key
@@ -24,7 +25,7 @@ from stream_nb.table import Table, from_records
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class StepSettings:
     """How records are read and answered. None of it is stored with the model."""
 
@@ -47,6 +48,27 @@ class StepSettings:
     def reserved(self) -> tuple[str, ...]:
         """The fields that are never features."""
         return (self.label,) if self.id is None else (self.label, self.id)
+
+    def checked(self, label: Any) -> Label | None:
+        """The label, or None for a missing one. Raises ValueError if it cannot be a class."""
+        key = label_key(label)
+        if key is not None and self.classes and key not in self._class_keys:
+            allowed = abridged(self.classes, 10)
+            raise ValueError(f"label {shown(label)} is not one of --classes ({allowed})")
+        return None if key is None else label
+
+    def refusals(self, labels: list[Any]) -> dict[int, str]:
+        refused = {}
+        for row, label in enumerate(labels):
+            try:
+                self.checked(label)
+            except ValueError as error:
+                refused[row] = str(error)
+        return refused
+
+    @cached_property
+    def _class_keys(self) -> set[str | None]:
+        return set(map(label_key, self.classes))
 
 
 @dataclass(slots=True)
@@ -81,7 +103,6 @@ class Step:
     def __init__(self, model: Model | Replica, settings: StepSettings) -> None:
         self.settings = settings
         self._source = model
-        self._allowed = {label_key(label) for label in settings.classes}
         self._prepared: tuple[Table, object, int, Batch] | None = None
         self._unheard_of = {*settings.decisions.thresholds, *(settings.prior or {})}
 
@@ -122,8 +143,8 @@ class Step:
         if not learn:
             return core.prepare(table, reserved=reserved)
         labels = table.raw(self.settings.label) if labels is None else labels
-        if self._allowed:
-            table = replace(table, refused=dict(self._disallowed(labels)) | table.refused)
+        if self.settings.classes:
+            table = replace(table, refused=self.settings.refusals(labels) | table.refused)
         return core.prepare(table, labels, times=times, reserved=reserved)
 
     def run(
@@ -191,17 +212,6 @@ class Step:
                         shown(label),
                     )
             self._unheard_of = set()
-
-    def _disallowed(self, labels: list[Any]) -> list[tuple[int, str]]:
-        allowed = ", ".join(self.settings.classes[:10])
-        found = []
-        for row, label in enumerate(labels):
-            try:
-                if (key := label_key(label)) is not None and key not in self._allowed:
-                    found.append((row, f"label {shown(label)} is not one of --classes ({allowed})"))
-            except ValueError as error:
-                found.append((row, str(error)))
-        return found
 
     def warm_up(self) -> None:
         """Load or compile the kernels that this model can need, without changing it."""

@@ -9,7 +9,7 @@ import numpy as np
 from stream_nb.arrays import Flags, Floats, Ints
 from stream_nb.encoding.encoder import Encoded, Encoder
 from stream_nb.encoding.numbers import element_names
-from stream_nb.encoding.values import is_gap, shown, to_seconds
+from stream_nb.encoding.values import abridged, is_gap, shown, to_seconds
 from stream_nb.errors import InputError
 from stream_nb.labels import UNLABELLED, Label, Labels
 from stream_nb.limits import MAX_WEIGHT
@@ -149,5 +149,4 @@ def rows_with(table: Table, names: Collection[str]) -> Flags:
 
 def stranger_message(schema: Schema) -> str:
     used = [name or "an array" for name, found in schema.fields.items() if found.kind != IGNORED]
-    more = f" and {len(used) - 3:,} more" if len(used) > 3 else ""
-    return f"none of the model's fields is here; it learned from {', '.join(used[:3])}{more}"
+    return f"none of the model's fields is here; it learned from {abridged(used, 3)}"

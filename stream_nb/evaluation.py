@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_nb.arrays import Flags, Floats, Ints, enlarged
 from stream_nb.errors import InputError
-from stream_nb.labels import UNLABELLED, Label, Labels
+from stream_nb.labels import UNLABELLED, Label, Labels, label_text
 
 CALIBRATION_BINS = 15
 THRESHOLDS = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -203,7 +203,7 @@ class Evaluation:
         values = self._labels.values
         answered = enlarged(self._confusion, len(values), len(values) + 1)[:, 1:]
         support = enlarged(self._confusion.sum(axis=1), len(values))
-        order = [i for i in _shown_order(values) if support[i] or answered[:, i].any()]
+        order = [i for i in self._labels.in_order() if support[i] or answered[:, i].any()]
         confusion = answered[np.ix_(order, order)]
         scores = np.array(_scores(confusion.diagonal(), confusion.sum(axis=0), support[order]))
         counts, confidence, hits = self._calibration
@@ -240,7 +240,7 @@ class Evaluation:
 
     def _two_class(self, label: Label | None, support: Ints) -> TwoClassScores:
         values = self._labels.values
-        rarer = min(reversed(_shown_order(values)), key=lambda i: support[i] or np.inf)
+        rarer = min(reversed(self._labels.in_order()), key=lambda i: support[i] or np.inf)
         positive = rarer if label is None else self._labels.find(label)
         if positive is None or positive == UNLABELLED:
             raise InputError(f"the positive class must be one of {values}, not {label!r}")
@@ -254,15 +254,6 @@ class Evaluation:
         columns = (true + false, *_scores(true, true + false, total))
         thresholds = list(map(Threshold, THRESHOLDS, *(column.tolist() for column in columns)))
         return TwoClassScores(values[positive], average_precision, thresholds)
-
-
-def label_text(label: Label) -> str:
-    """A label as JSON spells it, without quotes."""
-    return str(label).lower() if isinstance(label, bool) else str(label)
-
-
-def _shown_order(values: list[Label]) -> list[int]:
-    return sorted(range(len(values)), key=lambda i: (isinstance(values[i], str), values[i]))
 
 
 def _scores(right: Ints, chosen: Ints, support: Ints) -> tuple[Floats, Floats, Floats]:

@@ -39,6 +39,11 @@ def label_key(label: Any) -> str | None:
     return str(int(label)) if label == int(label) else repr(float(label))
 
 
+def label_text(label: Label) -> str:
+    """A label as JSON spells it, without quotes."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
 class Labels:
     """Numbers each class as it first appears, and keeps its label in the type first seen."""
 
@@ -117,8 +122,9 @@ class Labels:
             )
         return new.setdefault(key, (len(self) + len(new), label))[0]
 
-    def in_order(self, numbers: Iterable[int]) -> list[int]:
-        """Class numbers sorted by label, numbers before text."""
+    def in_order(self, numbers: Iterable[int] | None = None) -> list[int]:
+        """Class numbers, by default all, sorted by label: numbers before text."""
+        numbers = range(len(self)) if numbers is None else numbers
         return sorted(numbers, key=lambda n: (isinstance(self.values[n], str), self.values[n]))
 
     def dump(self) -> Saved:

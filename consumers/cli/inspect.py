@@ -17,12 +17,12 @@ def inspect(model_path: Path, as_json: bool, features: int) -> None:
     """Describe a model file: its classes, fields, tuning and most telling features."""
     import msgspec
 
-    from consumers.json_output import class_name
     from stream_nb import model_file
+    from stream_nb.labels import label_text
     from stream_nb.options import Options
 
     model, place = model_file.read(model_path)
-    names = list(map(class_name, model.core.classes))
+    names = list(map(label_text, model.core.classes))
     defaults = msgspec.to_builtins(Options())
     telling = model.telling_features(features).values()
     facts = {
@@ -46,13 +46,15 @@ def inspect(model_path: Path, as_json: bool, features: int) -> None:
 
 
 def _lines(facts: dict[str, Any]) -> list[str]:
+    from stream_nb.encoding.values import abridged
+
     by_kind: dict[str, list[str]] = defaultdict(list)
     for name, kind in facts["fields"].items():
         by_kind[kind].append(name or "(an array)")
     total = sum(facts["classes"].values()) or 1
     sections = {
         "Options": {name: str(value) for name, value in facts["options"].items()},
-        "Fields": {kind: _abridged(names) for kind, names in by_kind.items()},
+        "Fields": {kind: abridged(names, _NAMES_SHOWN) for kind, names in by_kind.items()},
         "Tuning": facts["tuning"],
         "Classes": {
             name: f"{weight:>12,.0f} {weight / total:7.1%}  "
@@ -70,11 +72,6 @@ def _lines(facts: dict[str, Any]) -> list[str]:
             width = max(map(len, rows))
             lines += ["", title, *(f"  {key:<{width}}  {value}" for key, value in rows.items())]
     return lines
-
-
-def _abridged(names: list[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _printable(line: str) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from consumers.cli.options import Command, _group
+from consumers.cli.options import Command, option_group
 from consumers.kafka import CLIENTS, connect
 from consumers.kafka.properties import Properties, read_properties
 
@@ -67,5 +67,5 @@ _REGISTRY = click.option(
 )
 
 # Each of these gives a `kafka` argument.
-kafka_options = _group("kafka", _CONNECTION, _choice)
-kafka_and_registry_options = _group("kafka", [*_CONNECTION, _REGISTRY], _choice)
+kafka_options = option_group("kafka", _CONNECTION, _choice)
+kafka_and_registry_options = option_group("kafka", [*_CONNECTION, _REGISTRY], _choice)

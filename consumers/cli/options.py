@@ -52,7 +52,7 @@ def _smoothing(_context: object, _option: object, value: str | None) -> float | 
     return value if value in (None, "auto") else click.FLOAT(value)
 
 
-def _group(
+def option_group(
     argument: str, options: list[Callable[[Command], Command]], build: Callable[..., object]
 ) -> Callable[[Command], Command]:
     """A decorator that adds `options`, and passes what `build` makes of them as `argument`."""
@@ -127,9 +127,9 @@ _ANSWER = [
     _names("--copy", "Input fields to repeat in each prediction."),
 ]
 
-model_options = _group("model_choice", _MODEL, _model_choice)
+model_options = option_group("model_choice", _MODEL, _model_choice)
 
 # Each of these gives a `settings` argument: for a command that learns, scores, or writes answers.
-record_options = _group("settings", _RECORD, _step_settings)
-decision_options = _group("settings", _RECORD + _DECISION, _step_settings)
-answer_options = _group("settings", _RECORD + _DECISION + _ANSWER, _step_settings)
+record_options = option_group("settings", _RECORD, _step_settings)
+decision_options = option_group("settings", _RECORD + _DECISION, _step_settings)
+answer_options = option_group("settings", _RECORD + _DECISION + _ANSWER, _step_settings)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from consumers.cli.options import Command, _group
+from consumers.cli.options import Command, option_group
 from consumers.files.settings import FORMATS, MISSING, ReadSettings
 
 
@@ -48,4 +48,4 @@ _OPTIONS: list[Callable[[Command], Command]] = [
     ),
 ]
 
-reading_options = _group("reading", _OPTIONS, _read_settings)
+reading_options = option_group("reading", _OPTIONS, _read_settings)

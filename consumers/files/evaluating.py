@@ -13,7 +13,6 @@ from consumers.files.file_run import FileRun, refusals_by_place
 from consumers.files.source import STDIN, source_name
 from consumers.step import Outcome
 from stream_nb.arrays import Flags, Ints
-from stream_nb.encoding.values import shown
 from stream_nb.errors import OptionError
 from stream_nb.evaluation import Evaluation
 from stream_nb.labels import Labels
@@ -153,15 +152,12 @@ class Evaluator:
 
     def _checked_labels(self, chunk: Chunk, table: Table) -> list[Any]:
         """The labels of a table that is not being learned. A row with a bad one is refused."""
-        labels = table.raw(self._run.settings.label)
-        known = Labels()
-        known.add(allowed := self._run.settings.classes)
-        first_new = len(known)
-        numbers, new = known.encode(labels, table.refused)
+        settings = self._run.settings
+        labels = table.raw(settings.label)
+        if settings.classes:
+            table.refused |= settings.refusals(labels)
+        _, new = Labels().encode(labels, table.refused)
         self._run.check_spellings(new, chunk, table)
-        if allowed:
-            for row in np.flatnonzero(numbers >= first_new).tolist():
-                table.refused[row] = f"label {shown(labels[row])} is not one of --classes"
         return labels
 
     def _score(self, outcome: Outcome, labels: list[Any], kept: list[int] | None = None) -> None:

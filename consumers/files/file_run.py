@@ -16,7 +16,7 @@ from consumers.files.source import Source, open_source, source_name
 from consumers.files.spellings import Spellings
 from consumers.json_input import JsonDecoder
 from consumers.step import Outcome, Step, StepSettings
-from stream_nb.encoding.values import shown
+from stream_nb.encoding.values import abridged, shown
 from stream_nb.errors import InputError, OptionError
 from stream_nb.model import Model
 from stream_nb.options import KINDS
@@ -102,8 +102,7 @@ class FileRun:
             and (used or not fnmatch.filter(columns, name))
         ]
         if absent:
-            more = f" and {len(absent) - 5:,} more" if len(absent) > 5 else ""
-            listed = ", ".join(map(shown, absent[:5])) + more
+            listed = abridged(list(map(shown, absent)))
             log.warning("%s lacks %s, which the model expects", source.name, listed)
 
     def table(self, chunk: Chunk) -> Table:

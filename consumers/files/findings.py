@@ -6,7 +6,8 @@ import numpy as np
 
 from consumers.drift import Drift
 from consumers.files.evaluating import Plan
-from stream_nb.evaluation import Summary, label_text
+from stream_nb.evaluation import Summary
+from stream_nb.labels import label_text
 
 _WELL_CALIBRATED = 0.05
 

@@ -15,11 +15,12 @@ import polars as pl
 
 from consumers.files.file_run import FileRun
 from consumers.files.source import source_name
-from consumers.json_output import class_name, encode_answers
+from consumers.json_output import encode_answers
 from consumers.step import Outcome, StepSettings
 from stream_nb.atomic import replacing
 from stream_nb.encoding.values import shown
 from stream_nb.errors import InputError, OptionError
+from stream_nb.labels import label_text
 
 # A spreadsheet runs a cell that starts so, unless it is only a number or a lone sign.
 _FORMULA = re.compile(r"(?![+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z|[+-]+\Z)([\t\r]|\s*[=+\-@])")
@@ -97,7 +98,7 @@ def _frame(outcome: Outcome, settings: StepSettings, layout: Layout) -> pl.DataF
             np.put_along_axis(chances, unlisted, np.nan, axis=1)
         columns.append(pl.Series("confidence", outcome.confidence))
         columns += [
-            pl.Series(f"p_{class_name(label)}", column, nan_to_null=True)
+            pl.Series(f"p_{label_text(label)}", column, nan_to_null=True)
             for label, column in zip(outcome.classes, chances.T, strict=True)
         ]
     if outcome.reasons is not None:

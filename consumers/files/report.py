@@ -12,7 +12,9 @@ from consumers.files.evaluating import Plan
 from consumers.files.findings import findings
 from consumers.files.source import source_name
 from consumers.files.summary_tables import TextTable
-from stream_nb.evaluation import Summary, label_text
+from stream_nb.encoding.values import abridged
+from stream_nb.evaluation import Summary
+from stream_nb.labels import label_text
 from stream_nb.model import Model
 from stream_nb.options import KINDS
 
@@ -98,9 +100,7 @@ def _model_table(model: Model) -> TextTable:
     rows = [["learned", f"{model.records:,} records"]]
     rows += [["preset", model.options.preset]] if model.options.preset else []
     for kind, names in fields.items():
-        more = len(names) - _MOST_FIELDS_NAMED
-        listed = ", ".join(names[:_MOST_FIELDS_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-        rows.append([f"{kind} fields", listed])
+        rows.append([f"{kind} fields", abridged(names, _MOST_FIELDS_NAMED)])
     for name, setting in model.tuning.items():
         rows.append([f"{name} scoring" if name in KINDS else name.replace("_", "-"), setting])
     return TextTable("The model", [], rows)

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from stream_nb.evaluation import Summary, label_text
+from stream_nb.evaluation import Summary
+from stream_nb.labels import label_text
 
 
 class TextTable(NamedTuple):

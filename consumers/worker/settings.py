@@ -110,11 +110,10 @@ class WorkerSettings:
             raise OptionError("--label-wait must be over 0, and --label-memory at least 64KiB")
         if self.default_label is not None:
             try:
-                key = label_key(self.default_label)
+                if self.step.checked(self.default_label) is None:
+                    raise ValueError("it must not be empty")
             except ValueError as error:
                 raise OptionError(f"--default-label: {error}") from None
-            if key is None or (self.step.classes and key not in map(label_key, self.step.classes)):
-                raise OptionError("--default-label must not be empty, and must be among --classes")
 
     @property
     def sources(self) -> list[str]:

@@ -10,10 +10,9 @@ import numpy as np
 
 from consumers.drift import DriftWatch
 from consumers.field_watch import FieldWatch
-from consumers.json_output import class_name
 from consumers.step import Outcome
 from consumers.worker.result import Result
-from stream_nb.labels import Label, label_key
+from stream_nb.labels import Label, label_key, label_text
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +46,7 @@ class Quality:
 
 
 def _confusion(outcome: Outcome) -> Confusion:
-    names = [None, *map(class_name, outcome.classes)]
+    names = [None, *map(label_text, outcome.classes)]
     pairs = (outcome.labels + 1) * len(names) + outcome.predicted.clip(-1) + 1
     codes, counts = np.unique(pairs, return_counts=True)
     found = zip(codes.tolist(), counts.tolist(), strict=True)
@@ -130,7 +129,7 @@ class Status:
             self._note_late(result.scored, result.classes)
 
     def _note_late(self, scored: list[tuple[Label, Label]], classes: list[Label]) -> None:
-        names = {label_key(label): class_name(label) for label in classes}
+        names = {label_key(label): label_text(label) for label in classes}
         counts = Counter(scored)
         named = {
             pair: (names.get(label_key(pair[0])), names.get(label_key(pair[1]))) for pair in counts

@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from numbers import Real
@@ -21,6 +22,15 @@ def shown(value: Any) -> str:
     if isinstance(value, int) and value.bit_length() > 256:
         return "a huge number"
     return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def abridged(names: Sequence[str], most: int = 5) -> str:
+    """
+    >>> abridged(["a", "b", "c", "d"], 2)
+    'a, b and 2 more'
+    """
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def is_number(value: Any) -> bool:

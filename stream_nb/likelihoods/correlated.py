@@ -7,6 +7,7 @@ in `recent`, and joins the `settled` moments, which do the scoring, at fixed rec
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import msgspec
@@ -17,13 +18,14 @@ from stream_nb.encoding.numbers import Numbers
 from stream_nb.errors import InputError
 from stream_nb.likelihoods.base import GAIN, LABEL, PROBE, ROUNDING, Lesson, Likelihood, Transfer
 from stream_nb.likelihoods.columns import Columns
-from stream_nb.likelihoods.gaussian import telling_means
+from stream_nb.likelihoods.moments import M2, WEIGHT, combined, telling_means
 from stream_nb.limits import MAX_CORRELATED_COLUMNS
 from stream_nb.options import Options
 from stream_nb.packing import Saved, pack, unpack
 
-# For columns i and j: the weight of the records with both, the mean of i in them, their co-moment.
-WEIGHT, MEAN, COMOMENT = range(3)
+# For columns i and j: the WEIGHT of the records with both, the MEAN of i in them, their co-moment.
+COMOMENT = M2
+_combined = partial(combined, are_pairs=True)
 
 # Shrinkage adds to the diagonal a share of each column's own variance, or of the columns' mean one.
 _SHRINKAGES = [(1e-3, 0), (0.03, 0), (0.3, 0), (0, 0.1), (0, 1)]
@@ -235,18 +237,6 @@ def _moments(x: Floats, weights: Floats) -> Floats:
     means = sums / np.where(weight > 0, weight, 1.0)
     comoment = weighted @ shifted - sums * means.T
     return np.stack(np.broadcast_arrays(weight, (means + origin[:, None]) * (weight > 0), comoment))
-
-
-def _combined(ours: Floats, theirs: Floats) -> Floats:
-    """Chan's formula for each pair of columns. With negative weights it subtracts."""
-    merged = ours + theirs
-    is_filled = merged[WEIGHT] > ROUNDING * ours[WEIGHT]
-    share = np.divide(theirs[WEIGHT], merged[WEIGHT], np.zeros_like(ours[WEIGHT]), where=is_filled)
-    gap = theirs[MEAN] - ours[MEAN]
-    merged[MEAN] = ours[MEAN] + gap * share
-    merged[COMOMENT] += gap * gap.T * (ours[WEIGHT] * share)
-    merged *= is_filled
-    return merged
 
 
 def _diagonals(moments: Floats) -> Floats:

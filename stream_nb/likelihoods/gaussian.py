@@ -18,24 +18,27 @@ from stream_nb.likelihoods.base import (
     INFLATION,
     LABEL,
     PROBE,
-    ROUNDING,
     Lesson,
     Likelihood,
     Transfer,
     turns,
 )
 from stream_nb.likelihoods.columns import Columns
+from stream_nb.likelihoods.moments import (
+    M2,
+    MEAN,
+    NONZERO,
+    POOLED,
+    WEIGHT,
+    combined,
+    removal_faults,
+    telling_means,
+    tidied,
+)
 from stream_nb.limits import MAX_MAGNITUDE, MAX_NUMERIC_COLUMNS
 from stream_nb.options import Options
 from stream_nb.packing import Saved, pack, unpack
 from stream_nb.table import dense
-
-# NONZERO is the weight of the values that are not 0. After unlearning, only it can tell a column
-# of zeros from one whose values an outlier has rounded away.
-WEIGHT, MEAN, M2, NONZERO = range(4)
-
-# Row 0 pools all classes, and is never forgotten. Class c is row c + 1.
-POOLED = 0
 
 # A variance floor is a share of the column's OWN variance, plus one of the LARGEST column's. The
 # second has a CAP, in typical variances, or one outlier would flatten every column.
@@ -107,9 +110,9 @@ class Gaussian(Likelihood[Floats]):
         self.columns.add(other.columns.names)
         self.grow(0)
         cells, ours, theirs = self._paired(other, transfer)
-        merged = _combined(ours, theirs)
+        merged = combined(ours, theirs)
         if transfer.removes:
-            merged = _tidied(merged, ours)
+            merged = tidied(merged, ours)
         self.moments[cells] = merged.transpose(1, 0, 2)
 
     def check_removal(self, other: Self, transfer: Transfer) -> None:
@@ -119,9 +122,9 @@ class Gaussian(Likelihood[Floats]):
                 f"cannot unlearn field {shown(names[missing.argmax()])}: never learned"
             )
         _, ours, theirs = self._paired(other, transfer)
-        left = _combined(ours, theirs)
+        left = combined(ours, theirs)
         records = np.append(transfer.records_left.sum(), transfer.records_left[transfer.classes])
-        for failed, why in _removal_faults(left, ours, theirs, records[:, None]):
+        for failed, why in removal_faults(left, ours, theirs, records[:, None]):
             if failed.any():
                 raise InputError(
                     f"cannot unlearn field {shown(names[failed.any(0).argmax()])}: {why}"
@@ -162,72 +165,6 @@ class Gaussian(Likelihood[Floats]):
             raise ValueError("a weight or a variance is negative")
         if (np.abs(self.moments[:, MEAN]) > 2 * MAX_MAGNITUDE).any():
             raise ValueError("a mean is out of range")
-
-
-def telling_means(
-    names: tuple[str, ...], weight: Floats, mean: Floats, m2: Floats, top: int
-) -> Iterator[tuple[int, str, float]]:
-    """Ranks columns by how far a class's mean is from the pooled one, which is in row 0."""
-    spread = np.sqrt(m2[POOLED] / np.maximum(weight[POOLED], 1e-300))
-    usable = (weight[1:] > 0) & (spread > 0)
-    distances = np.where(usable, mean[1:] - mean[POOLED], 0) / np.where(spread > 0, spread, 1)
-    for label, row in enumerate(distances):
-        for column in np.argsort(-np.abs(row), kind="stable")[:top]:
-            if row[column]:
-                side = "high" if row[column] > 0 else "low"
-                yield label, f"{names[column]} {side}", float(row[column] ** 2 / 2)
-
-
-def _combined(ours: Floats, theirs: Floats) -> Floats:
-    """Chan, Golub and LeVeque's (1979) formula. With negative weights it subtracts."""
-    merged = ours + theirs
-    is_filled = merged[WEIGHT] > ROUNDING * ours[WEIGHT]
-    share = np.divide(theirs[WEIGHT], merged[WEIGHT], np.zeros_like(ours[WEIGHT]), where=is_filled)
-    gap = theirs[MEAN] - ours[MEAN]
-    merged[MEAN] = ours[MEAN] + gap * share
-    merged[M2] += gap * gap * ours[WEIGHT] * share
-    return np.where(is_filled, merged, 0.0)
-
-
-def _noise(before: Floats) -> Floats:
-    """A bound on the rounding error in M2."""
-    cross_term = np.abs(before[MEAN]) * np.sqrt(before[WEIGHT]) * np.sqrt(before[M2])
-    return 4e-15 * (before[M2] + cross_term)  # type: ignore[no-any-return]
-
-
-def _tidied(left: Floats, before: Floats) -> Floats:
-    """Clears the rounding that a subtraction leaves where there should be nothing."""
-    left[M2] *= left[M2] > _noise(before) * _amplification(left, before)
-    left[MEAN:] *= left[NONZERO] > ROUNDING * before[NONZERO]
-    return left
-
-
-def _amplification(left: Floats, before: Floats) -> Floats:
-    """Taking most of a weight away magnifies the error in what is left."""
-    return np.divide(  # type: ignore[no-any-return]
-        before[WEIGHT], left[WEIGHT], np.ones_like(left[WEIGHT]), where=left[WEIGHT] > 0
-    )
-
-
-def _removal_faults(
-    left: Floats, before: Floats, taken: Floats, records_left: Floats
-) -> Iterator[tuple[Flags, str]]:
-    noise = _noise(before) * _amplification(left, before)
-    overdrawn = before + taken < -ROUNDING * before
-    yield (
-        overdrawn[WEIGHT] | overdrawn[NONZERO] | (left[M2] < -1e3 * noise - 1e-9 * before[M2]),
-        "these values were never learned",
-    )
-    # Where M2 is down to noise, what is left is either one value repeated or lost to rounding.
-    # The mean settles it, for it is large against the noise only in the first case.
-    is_single = (records_left <= 1) | (np.abs(left[WEIGHT] - 1) < ROUNDING)
-    tolerance = np.where(is_single, 1e2, 1e-4) * np.abs(left[MEAN])
-    yield (
-        (left[NONZERO] > ROUNDING * before[NONZERO])
-        & (left[M2] < 1e3 * noise)
-        & (noise > tolerance**2 * left[WEIGHT]),
-        "the value is so extreme that the precision of the others is gone; relearn without it",
-    )
 
 
 @kernel

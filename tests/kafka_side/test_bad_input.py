@@ -115,7 +115,7 @@ def test_each_bad_set_up_ends_in_one_line(scene):
                 "default_label": "fine",
                 "step": StepSettings(id="id", classes=("ok",)),
             },
-            "among --classes",
+            "not one of --classes",
         ),
     ],
 )

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 from itertools import repeat
-from typing import Any
 
-import msgspec
-
+from consumers.json_input import decoded
 from consumers.kafka.client import Batch
 from consumers.worker.dead_letters import Origin, RefusalWatch
 from consumers.worker.late_labels.records import Event, Events, Labels, LateLabel, id_of, packed
@@ -13,8 +11,7 @@ from consumers.worker.processor import Declare, Messages, Processor
 from consumers.worker.result import Result
 from consumers.worker.settings import WorkerSettings
 from stream_nb.encoding.values import shown
-from stream_nb.labels import Label, label_key
-from stream_nb.limits import MAX_RECORD_BYTES
+from stream_nb.labels import Label
 from stream_nb.table import dig
 
 
@@ -22,7 +19,6 @@ class Forwarder:
     def __init__(self, settings: WorkerSettings, processor: Processor, partitions: int) -> None:
         self._settings, self._processor, self._partitions = settings, processor, partitions
         self._id = str(settings.step.id)
-        self._allowed = {label_key(label) for label in settings.step.classes}
         self._refusals = RefusalWatch(settings)
 
     def events(self, polled: Batch, declare: Declare) -> Result:
@@ -36,7 +32,7 @@ class Forwarder:
         checked: list[tuple[str, Label | None]] = []
         for row, (id_, label) in enumerate(zip(ids, labels, strict=True)):
             try:
-                checked.append((id_of(id_), None if label is None else self._checked(label)))
+                checked.append((id_of(id_), self._settings.step.checked(label)))
             except ValueError as error:
                 checked.append(("", None))
                 table.refused.setdefault(row, str(error))
@@ -81,24 +77,11 @@ class Forwarder:
     def _parsed(self, value: bytes) -> tuple[str, Label]:
         """A label may or may not share the events' envelope and their names for the two fields."""
         step = self._settings.step
-        if len(value) > MAX_RECORD_BYTES:
-            raise ValueError("the record is over the limit of 16 MiB")
-        try:
-            record = msgspec.json.decode(value)
-        except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
-            raise ValueError(f"not valid JSON: {error}") from None
+        record = decoded(value)
         if step.root is not None and isinstance(inner := dig(record, step.root), dict):
             record = inner
         id_, label = dig(record, self._id), dig(record, step.label)
-        label = self._checked(dig(record, "label") if label is None else label)
+        label = step.checked(dig(record, "label") if label is None else label)
         if label is None:
             raise ValueError(f"expected a JSON object with the field {shown(step.label)}")
         return id_of(dig(record, "id") if id_ is None else id_), label
-
-    def _checked(self, label: Any) -> Label | None:
-        if (key := label_key(label)) is None:
-            return None
-        if self._allowed and key not in self._allowed:
-            allowed = ", ".join(self._settings.step.classes[:10])
-            raise ValueError(f"label {shown(label)} is not one of --classes ({allowed})")
-        return label  # type: ignore[no-any-return]
