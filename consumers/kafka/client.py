@@ -210,9 +210,18 @@ class Admin(ABC):
     @abstractmethod
     def config(self, topic: str) -> dict[str, str]: ...
 
-    @abstractmethod
     def offsets(self, partitions: Sequence[Partition], time: int) -> Offsets:
-        """The first offsets at or after a time in milliseconds; negative where there is none."""
+        """The first offsets at or after a time in milliseconds; -1 where there is none."""
+        found = self._ask_offsets(partitions, time) if partitions else {}
+        least = 0 if time in (EARLIEST, LATEST) else -1
+        for partition in partitions:
+            # When a leader fails, librdkafka may give a placeholder and no error.
+            if partition not in found or found[partition] < least:
+                raise TransientError(f"the leader of {partition} gave no offset")
+        return found
+
+    @abstractmethod
+    def _ask_offsets(self, partitions: Sequence[Partition], time: int) -> Offsets: ...
 
     @abstractmethod
     def trim(self, partition: Partition, offset: int) -> None:

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
 from consumers.kafka.client import (
@@ -18,7 +18,7 @@ from consumers.kafka.client import (
     Partition,
     TransientError,
 )
-from consumers.worker.ledger import NEW_GROUP, HistoryError, Ledger
+from consumers.worker.ledger import NEW_GROUP, GapError, Ledger, once_settled
 
 _FIRST_LIMIT, _MOST_LIMIT = 256, 2048  # A larger batch falls out of the cache.
 _BATCH_SECONDS = 0.04
@@ -80,7 +80,14 @@ class Inputs:
 
     def resume(self, assignment: Assignment, caught_up: Callable[[], Ledger]) -> Offsets:
         """Seek to where the model stands, unless that would skip records."""
-        partitions = assignment.partitions
+        starts = once_settled(lambda: self._starts(assignment.partitions, caught_up))
+        if self.assignment is not assignment:
+            raise TransientError("the group rebalanced again")
+        self._consumer.seek(starts)
+        self.resumed = assignment
+        return starts
+
+    def _starts(self, partitions: Sequence[Partition], caught_up: Callable[[], Ledger]) -> Offsets:
         # This waits for the last owner's pending commit, so that its delta is in the topic.
         committed = self._consumer.committed(partitions)
         earliest = self._admin.offsets(partitions, EARLIEST)
@@ -89,10 +96,6 @@ class Inputs:
         starts = {partition: ledger.next_offset(partition) for partition in partitions}
         for partition, start in starts.items():
             _refuse_gap(partition, start, committed.get(partition, 0), earliest, latest)
-        if self.assignment is not assignment:
-            raise TransientError("the group rebalanced again")
-        self._consumer.seek(starts)
-        self.resumed = assignment
         return starts
 
     def close(self) -> None:
@@ -113,7 +116,7 @@ def _refuse_gap(
         )
     else:
         return
-    raise HistoryError(
+    raise GapError(
         f"the model stands at offset {start} of {partition}, which {fault}; to go on from "
         f"elsewhere, save the model with stream-nb export and {NEW_GROUP}"
     )

@@ -1,6 +1,9 @@
 """What a model has covered: its place in the input and in the model topic."""
 
-from typing import Annotated, Any, Self
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Any, Self, TypeVar
 
 import msgspec
 
@@ -10,10 +13,25 @@ from stream_nb.errors import ModelFileError, StreamNBError
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 NEW_GROUP = "start a new --group with --from-model and --start-at"
+_DOUBTS, _DOUBT_SECONDS = 6, 0.5
+_Result = TypeVar("_Result")
 
 
 class HistoryError(StreamNBError):
     """Going on would skip records or learn them twice."""
+
+
+class GapError(HistoryError):
+    """The brokers' offsets do not meet the model's."""
+
+
+def once_settled(attempt: Callable[[], _Result]) -> _Result:
+    """Believe only a gap that lasts: a frozen leader wakes to answer with its old offsets."""
+    for _ in range(_DOUBTS):
+        with suppress(GapError):
+            return attempt()
+        time.sleep(_DOUBT_SECONDS)
+    return attempt()
 
 
 class Range(msgspec.Struct, array_like=True, frozen=True):

@@ -18,7 +18,7 @@ from consumers.kafka.reading import POLL_LIMIT, STALL, batches_until
 from consumers.kafka.topics import TopicError, reach, require
 from consumers.worker.entries import Assembler, read_piece
 from consumers.worker.fold import Fold, starting_point
-from consumers.worker.ledger import NEW_GROUP, HistoryError, Ledger
+from consumers.worker.ledger import NEW_GROUP, GapError, HistoryError, Ledger, once_settled
 from consumers.worker.settings import model_topic_of
 from stream_nb.model import Model
 
@@ -46,12 +46,8 @@ class ModelTopic:
         """Start from the checkpoint if the topic still reaches back to it, or else from the
         topic's own base or snapshot. False if the group has not been seeded.
         """
-        start, end = self._offset(EARLIEST), self._offset(LATEST)
-        if checkpoint and checkpoint[0].position > end:
-            raise HistoryError(
-                f"the checkpoint is at offset {checkpoint[0].position} of {self.name}, which ends "
-                f"at {end}: the topic has lost records; {NEW_GROUP}"
-            )
+        start = self._offset(EARLIEST)
+        end = once_settled(lambda: self._end(checkpoint[0].position if checkpoint else 0))
         found = checkpoint if checkpoint and checkpoint[0].read_from >= start else None
         found_here = found or self._first_whole_model(start, end)
         if found_here is None:
@@ -66,6 +62,14 @@ class ModelTopic:
         self.fold = Fold(*found_here)
         self._must_seek = True
         return True
+
+    def _end(self, checkpoint_at: int) -> int:
+        if (end := self._offset(LATEST)) < checkpoint_at:
+            raise GapError(
+                f"the checkpoint is at offset {checkpoint_at} of {self.name}, which ends at "
+                f"{end}: the topic has lost records; {NEW_GROUP}"
+            )
+        return end
 
     def _first_whole_model(self, start: int, end: int) -> tuple[Ledger, Model | None] | None:
         assembler = Assembler(kept=("base", "snapshot"))

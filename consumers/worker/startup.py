@@ -9,7 +9,7 @@ from consumers.kafka.topics import TopicError
 from consumers.model_choice import ModelChoice
 from consumers.worker.checkpoints import Checkpoints
 from consumers.worker.group_topics import check_identities, prepare_topics
-from consumers.worker.ledger import NEW_GROUP, HistoryError
+from consumers.worker.ledger import NEW_GROUP, GapError, once_settled
 from consumers.worker.model_topic import ModelTopic
 from consumers.worker.seeding import new_base
 from consumers.worker.settings import WorkerSettings
@@ -83,12 +83,9 @@ class Startup:
                 with closing(self.client.consumer(settings.group)) as consumer:
                     has_run = bool(consumer.committed(read[settings.input].partitions))
                 # Offsets first: a worker that started alongside may have seeded since the load.
-                if not own.load():
-                    if has_run:
-                        raise HistoryError(
-                            f'group "{settings.group}" has offsets, but {own.name} is empty: it '
-                            f"was deleted, or the group is another program's; {NEW_GROUP}"
-                        )
+                if has_run:
+                    once_settled(lambda: self._reload(own))
+                elif not own.load():
                     self._seed(own, read)
 
             topics = ModelTopics(own, answering)
@@ -97,6 +94,13 @@ class Startup:
                 topic.catch_up()
             undo.pop_all()
         return topics
+
+    def _reload(self, own: ModelTopic) -> None:
+        if not own.load():
+            raise GapError(
+                f'group "{own.group}" has offsets, but {own.name} is empty: it was deleted, or '
+                f"the group is another program's; {NEW_GROUP}"
+            )
 
     def _seed(self, own: ModelTopic, read: dict[str, Topic]) -> None:
         base = new_base(self.client, self.admin, self.settings, read, own.id, self.choice)

@@ -5,9 +5,12 @@ import os
 import signal
 import threading
 import time
+from collections import Counter
+from contextlib import closing
 
 import pytest
 
+from consumers.kafka.client import LATEST
 from consumers.kafka.topics import TopicError
 from consumers.worker.checkpoints import CheckpointError
 from consumers.worker.ledger import HistoryError
@@ -147,6 +150,27 @@ def test_group_offsets_that_would_skip_records_are_a_stop(scene):
         scene.run()
     scene.wire.set_group_offsets(scene.group, scene.input, [5])
     scene.check(scene.run().model)
+
+
+@pytest.mark.parametrize("wrong", [-1001, 1], ids=["placeholder", "stale"])
+def test_a_wrong_end_offset_from_a_failing_leader_is_outlasted(scene, monkeypatch, wrong):
+    checkpoint = scene.folder / "model.nb"
+    scene.feed(100)
+    scene.run(checkpoint=checkpoint)
+    scene.feed(100)
+    with closing(scene.client().admin()) as admin:
+        kind, ask, asked = type(admin), type(admin)._ask_offsets, Counter()
+
+    def fail_twice_for_each_topic(self, partitions, time):
+        asked[partitions[0].topic] += time == LATEST
+        fails = time == LATEST and asked[partitions[0].topic] <= 2
+        return dict.fromkeys(partitions, wrong) if fails else ask(self, partitions, time)
+
+    monkeypatch.setattr(kind, "_ask_offsets", fail_twice_for_each_topic)
+    running = scene.start(checkpoint=checkpoint)
+    running.until_learned(scene.labelled)
+    eventually(lambda: len(scene.answers()) == 200)
+    scene.check(running.stop().model)
 
 
 def test_input_lost_to_retention_is_a_stop_whose_way_out_works(scene):

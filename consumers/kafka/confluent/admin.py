@@ -61,9 +61,7 @@ class ConfluentAdmin(Admin):
         entries = self._results(f"read the settings of {topic}", futures)[resource]
         return {name: entry.value for name, entry in entries.items()}
 
-    def offsets(self, partitions: Sequence[Partition], time: int) -> Offsets:
-        if not partitions:
-            return {}
+    def _ask_offsets(self, partitions: Sequence[Partition], time: int) -> Offsets:
         specs: Any = ck_admin.OffsetSpec  # type: ignore[attr-defined]
         named = {EARLIEST: specs.earliest(), LATEST: specs.latest()}
         spec = named[time] if time in named else specs.for_timestamp(time)

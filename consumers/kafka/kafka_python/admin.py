@@ -43,9 +43,7 @@ class PythonAdmin(Handle, Admin):
             found = self._client.describe_configs([resource], config_filter="all")
         return {name: entry["value"] for name, entry in found["topic"][topic].items()}
 
-    def offsets(self, partitions: Sequence[Partition], time: int) -> Offsets:
-        if not partitions:
-            return {}
+    def _ask_offsets(self, partitions: Sequence[Partition], time: int) -> Offsets:
         with self._doing(f"list the offsets of {partitions[0].topic}"):
             found = self._client.list_partition_offsets(
                 {TopicPartition(*partition): time for partition in partitions}
