@@ -48,3 +48,10 @@ def mixed(size, seed=0, gaps=0.15):
     ]
     records = [{k: v for k, v in own.items() if random.random() >= gaps} for own in records]
     return records, ["abc"[label] for label in labels]
+
+
+def echoes(size, seed):
+    """One weak signal told twenty times, which plain Naive Bayes takes for twenty."""
+    random = np.random.default_rng(seed)
+    y = random.integers(2, size=size)
+    return (y + random.normal(size=size))[:, None] + random.normal(0, 0.1, (size, 20)), y

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from consumers.drift import Drift, DriftWatch
 from consumers.files.chunks import Chunk, joined
 from consumers.files.file_run import FileRun, refusals_by_place
+from consumers.files.retuning import retune_if_sorted
 from consumers.files.source import STDIN, source_name
 from consumers.step import Outcome
 from stream_nb.arrays import Flags, Ints
@@ -68,6 +70,7 @@ class Evaluator:
                 self._test_then_train(self._ordered(chunks))
         run.check_learned(plan.file, run.model.records)
         if plan.test or plan.split:
+            retune_if_sorted(run, [plan.file], partial(self._part, held_out=False))
             with run.open(plan.test or plan.file, labelled=True) as chunks:
                 self._test(self._part(chunks, held_out=True))
         if plan.test:

@@ -4,7 +4,7 @@ import fnmatch
 import logging
 from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 from consumers.files.chunks import Chunk, JsonChunk
@@ -62,6 +62,15 @@ class FileRun:
 
             with closing(chunks()) as opened:
                 yield opened
+
+    @contextmanager
+    def reopen(self, path: str) -> Iterator[Iterator[Chunk]]:
+        """Yield the chunks of a file that has been read before, without its notices."""
+        notices = logging.getLogger(__package__)
+        with ExitStack() as stack:
+            stack.callback(notices.setLevel, notices.level)
+            notices.setLevel(logging.ERROR)
+            yield stack.enter_context(self.open(path, labelled=True))
 
     def _expected(self) -> Expected:
         settings = self.settings

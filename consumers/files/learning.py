@@ -12,6 +12,7 @@ import numpy as np
 
 from consumers.files.chunks import Chunk
 from consumers.files.file_run import FileRun
+from consumers.files.retuning import retune_if_sorted
 from consumers.files.source import source_name
 from stream_nb import model_file
 from stream_nb.errors import InputError, OptionError
@@ -28,6 +29,7 @@ class Bookmark(msgspec.Struct, forbid_unknown_fields=True):
     label: str
     files: list[str | None]  # A fingerprint of each file begun, or None for a stream.
     place: int | None = None  # The last line learned of the last of them; None if it is done.
+    learned: int = 0  # From these files. A model that began from another holds more.
 
 
 def checkpoint_path(save: Path) -> Path:
@@ -85,14 +87,17 @@ def learn_files(
             for whole in chunks:
                 chunk = _after(whole, learned_up_to)
                 labels = run.process(chunk, learn=True, answer=False).labels
-                labelled += int((labels >= 0).sum())
-                unlabelled += int((labels < 0).sum())
+                learned = int((labels >= 0).sum())
+                labelled, bookmark.learned = labelled + learned, bookmark.learned + learned
+                unlabelled += len(labels) - learned
                 if len(chunk) and time.monotonic() >= due and None not in bookmark.files:
                     bookmark.place = int(chunk.places[-1])
                     model_file.write(checkpoint, run.model, msgspec.to_builtins(bookmark))
                     due = time.monotonic() + interval
         run.check_learned(path, labelled or learned_up_to)
         bookmark.place = None
+    if run.model.records == bookmark.learned:
+        retune_if_sorted(run, paths)
     model_file.write(save, run.model, msgspec.to_builtins(bookmark))
     checkpoint.unlink(missing_ok=True)
     run.log_omissions(unlabelled)

@@ -14,6 +14,7 @@ from consumers.files.settings import ReadSettings
 from stream_nb import NaiveBayes, load
 from tests.files.samples import features_and_labels, orders, write_csv, write_json_lines
 from tests.statistics import assert_same_statistics
+from tests.streams import echoes
 
 RECORDS = orders(600)
 FEATURES, LABELS = features_and_labels(RECORDS)
@@ -163,6 +164,17 @@ def test_a_model_that_is_added_to_keeps_its_memory_unless_given_another(cli):
     cli("learn a.csv --from-model a.nb --save same.nb")
     cli("learn a.csv --from-model a.nb --max-memory 1GiB --save more.nb")
     assert [load(name).options.max_memory for name in ("same.nb", "more.nb")] == [2**20, 2**30]
+
+
+def test_one_file_for_each_class_is_calibrated_as_if_they_were_shuffled(cli):
+    (X, y), (test_X, test_y) = echoes(4000, 0), echoes(4000, 1)
+    for label in (0, 1):
+        pl.DataFrame(X[y == label]).with_columns(label=label).write_csv(f"{label}.csv")
+    assert "sorted by class" in cli("learn 0.csv 1.csv --save m.nb").stderr
+    model, frame = load("m.nb"), pl.DataFrame(test_X)
+    assert_same_statistics(model, NaiveBayes().fit(pl.DataFrame(X), y))
+    assert abs(model.predict_proba(frame).max(1).mean() - model.score(frame, test_y)) < 0.05
+    assert "sorted" not in cli("learn 1.csv --from-model m.nb --save more.nb").stderr
 
 
 def test_an_input_is_never_overwritten(cli):

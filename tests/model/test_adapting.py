@@ -9,18 +9,12 @@ from sklearn.model_selection import KFold
 
 from stream_nb import GaussianNB, NaiveBayes
 from tests.statistics import statistics
+from tests.streams import echoes
 
 
 def hits(model, X, y):
     answers = model.test_then_train(X, y)
     return model.classes_[answers.argmax(axis=1)] == y
-
-
-def echoes(size, seed):
-    """One weak signal told twenty times, which plain Naive Bayes takes for twenty."""
-    random = np.random.default_rng(seed)
-    y = random.integers(2, size=size)
-    return (y + random.normal(size=size))[:, None] + random.normal(0, 0.1, (size, 20)), y
 
 
 def test_calibrated_confidence_is_about_the_share_that_is_right():

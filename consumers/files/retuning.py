@@ -1,0 +1,59 @@
+"""Tuning for files that are sorted by class.
+
+The tuner judges by records that are not yet learned. In a sorted file the first class has none left
+once it has a rival, so the tuning is taken from a shuffled sample instead. No statistic changes.
+"""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from consumers.files.chunks import Chunk, JsonChunk
+from consumers.files.file_run import FileRun
+from consumers.step import Step
+from stream_nb.model import Model
+
+log = logging.getLogger(__name__)
+
+_LEAST_UNJUDGED = 100  # Records of one class.
+_SAMPLE_RECORDS, _SAMPLE_BYTES = 30_000, 32 << 20
+_ROWS_AT_A_TIME = 1000
+
+Part = Callable[[Iterator[Chunk]], Iterator[Chunk]]
+
+
+def retune_if_sorted(run: FileRun, paths: Sequence[str], learned: Part = iter) -> None:
+    """The model must hold these files and nothing else: of each, the part that was `learned`."""
+    model = run.model
+    if model.core.unjudged_records() < _LEAST_UNJUDGED or not all(map(os.path.isfile, paths)):
+        return
+    log.info("the records are sorted by class, so a shuffled sample is read for tuning")
+    messages = _sample(run, paths, learned)
+    shuffled = Model(model.options)
+    shuffled.core.schema = model.core.schema
+    step = Step(shuffled, run.settings)
+    for start in range(0, len(messages), _ROWS_AT_A_TIME):
+        lines = messages[start : start + _ROWS_AT_A_TIME]
+        step.run(run.table(JsonChunk(lines, np.arange(len(lines)))), answer=False)
+    model.core.memory.tuner.adopt(shuffled.core.memory.tuner)
+
+
+def _sample(run: FileRun, paths: Sequence[str], learned: Part) -> list[bytes]:
+    random, share = np.random.default_rng([0, 2]), _SAMPLE_RECORDS / run.model.records
+    draws: list[tuple[float, bytes]] = []
+    size = 0
+    for path in paths:
+        with run.reopen(path) as chunks:
+            for chunk in learned(chunks):
+                lots = random.random(len(chunk))
+                rows = np.flatnonzero(lots < share)
+                messages = chunk.take(rows).messages()
+                draws += zip(lots[rows].tolist(), messages, strict=True)
+                size += sum(map(len, messages))
+                while size > _SAMPLE_BYTES:
+                    share = min(share, 1) / 2
+                    draws = [draw for draw in draws if draw[0] < share]
+                    size = sum(len(message) for _, message in draws)
+    return [message for _, message in sorted(draws)]
