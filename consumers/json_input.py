@@ -29,7 +29,7 @@ def decoded(message: bytes) -> Any:
     try:
         return msgspec.json.decode(message)
     except FAILURES as error:
-        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
         raise ValueError(f"not valid JSON: {cause}") from None
 
 

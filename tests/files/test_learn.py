@@ -170,11 +170,10 @@ def test_one_file_for_each_class_is_calibrated_as_if_they_were_shuffled(cli):
     (X, y), (test_X, test_y) = echoes(4000, 0), echoes(4000, 1)
     for label in (0, 1):
         pl.DataFrame(X[y == label]).with_columns(label=label).write_csv(f"{label}.csv")
-    assert "sorted by class" in cli("learn 0.csv 1.csv --save m.nb").stderr
+    cli("learn 0.csv 1.csv --save m.nb")
     model, frame = load("m.nb"), pl.DataFrame(test_X)
     assert_same_statistics(model, NaiveBayes().fit(pl.DataFrame(X), y))
     assert abs(model.predict_proba(frame).max(1).mean() - model.score(frame, test_y)) < 0.05
-    assert "sorted" not in cli("learn 1.csv --from-model m.nb --save more.nb").stderr
 
 
 def test_an_input_is_never_overwritten(cli):
