@@ -26,10 +26,10 @@ class RowPlan:
 
     @classmethod
     def of(cls, keys: tuple[Any, ...], core: Core) -> Self | None:
-        """None unless every field is a known number, text or flag, or is ignored."""
+        """None unless every field is a known number, text, category or flag, or is ignored."""
         schema, likelihoods = core.schema, core.memories[0].likelihoods
         by_kind: dict[Field, Record] = {
-            Field(k): {} for k in ("numeric", "text", "binary", IGNORED)
+            Field(k): {} for k in ("numeric", "text", "category", "binary", IGNORED)
         }
         for key in keys:
             name = str(key)
@@ -43,15 +43,23 @@ class RowPlan:
                 else field.kind not in likelihoods
             ):
                 return None
+            if field.kind == "category" and core.options.preset:  # Its numbers are codes.
+                return None
             by_kind[field][name] = key
-        numbers, texts, flags, _ = by_kind.values()
-        plan = cls(core, keys, numbers, texts, flags)
+        numbers, texts, categories, flags, _ = by_kind.values()
+        plan = cls(core, keys, numbers, texts, categories, flags)
         return plan if numbers.keys() <= set(plan.columns) else None
 
     def __init__(
-        self, core: Core, keys: tuple[Any, ...], numbers: Record, texts: Record, flags: Record
+        self,
+        core: Core,
+        keys: tuple[Any, ...],
+        numbers: Record,
+        texts: Record,
+        categories: Record,
+        flags: Record,
     ) -> None:
-        """The last three map fields' names to their keys."""
+        """The last four map fields' names to their keys."""
         self._options, likelihoods = core.options, core.memories[0].likelihoods
         numeric = likelihoods["numeric"] if numbers else None
         self.gaussian = numeric if isinstance(numeric, Gaussian) else Gaussian(core.options)
@@ -60,10 +68,12 @@ class RowPlan:
         self.pack = struct.Struct(f"{len(self.columns)}d").pack
 
         self.multinomial: Any = likelihoods["text"] if texts else None
-        self._text_keys, each = tuple(texts.values()), np.arange(len(texts))
-        self._cells = terms.Cells(1, tuple(texts), each * 0, each, each)
+        self._text_keys, self._text_cells = tuple(texts.values()), _cells(texts)
         # A record is usually predicted and then learned, and is tokenised once for both.
         self._last_read: tuple[list[str], Terms] | None = None
+
+        self.categorical: Any = likelihoods["category"] if categories else None
+        self._category_keys, self._category_cells = tuple(categories.values()), _cells(categories)
 
         self.bernoulli: Any = likelihoods["binary"] if flags else None
         self._flags = flags
@@ -80,9 +90,17 @@ class RowPlan:
             texts.append(x[key])
         read, options = self._last_read, self._options
         if read is None or read[0] != texts:
-            found = terms.from_texts(self._cells, texts, options.word_pairs, options.text_layers)
+            found = terms.from_texts(
+                self._text_cells, texts, options.word_pairs, options.text_layers
+            )
             read = self._last_read = texts, found
         return read[1]
+
+    def categories(self, x: Record) -> Terms:
+        values = [x[key] for key in self._category_keys]
+        if not all(map(_is_word, values)):
+            raise TypeError
+        return terms.from_words(self._category_cells, list(map(str, values)))
 
     def flags(self, x: Record) -> Presences:
         flags = [x[key] for key in self._flags.values()]
@@ -92,6 +110,15 @@ class RowPlan:
         return Presences(
             terms.from_flags(1, block, self._options.binarize), self._given, self._widths
         )
+
+
+def _cells(fields: Record) -> terms.Cells:
+    each = np.arange(len(fields))
+    return terms.Cells(1, tuple(fields), each * 0, each, each)
+
+
+def _is_word(value: Any) -> bool:
+    return type(value) is str or (type(value) is int and abs(value) < 10**15)
 
 
 def _getter(

@@ -24,9 +24,9 @@ from stream_nb.priors import INFLATED
 from stream_nb.row_plan import RowPlan
 from stream_nb.table import STRING
 
-_MOST_PLANS = 256
+_MOST_PLANS, _DEEPEST = 256, 8
 _REFUSED = -1
-_NUMERIC, _TEXT = KINDS.index("numeric"), KINDS.index("text")
+_NUMERIC, _TEXT, _CATEGORY = map(KINDS.index, ("numeric", "text", "category"))
 _LEARNED = np.ones(1, np.bool_)
 
 
@@ -70,25 +70,45 @@ class RowLane:
         ):
             plan = self._replan(tuple(x))
             if plan is None:
-                return _REFUSED
-        own, texts, flags = plan.gaussian, None, None
+                return self._pass_plainer(x, label, weight, trials, out)
+        own, texts, words, flags = plan.gaussian, None, None, None
         try:
             values = plan.pack(*plan.numbers(x))
-            if plan.multinomial or plan.bernoulli:
-                texts, flags = _bound(plan, x, _LEARNED if weight else None)
+            if plan.multinomial or plan.categorical or plan.bernoulli:
+                texts, words, flags = _bound(plan, x, _LEARNED if weight else None)
         except (struct.error, TypeError):
-            return _REFUSED
+            return self._pass_plainer(x, label, weight, trials, out)
         memory = core.memories[0]
         weights, tuner = memory.weights, memory.tuner
         probes = _pass_record(
             values, label, weight, weights.state, weights.now, weights.half_life,
             weights.kept_at_least, own.moments, own.candidates, own.first_trial,
-            own.pools_unweighted, texts, flags, tuner.choices, trials, core.order, tuner.strength,
-            tuner.form, out,
+            own.pools_unweighted, texts, words, flags, tuner.choices, trials, core.order,
+            tuner.strength, tuner.form, out,
         )  # fmt: skip
-        if texts and weight:
+        if (texts or words) and weight:
             core.fit_memory()
         return probes
+
+    def _pass_plainer(
+        self, x: dict[Any, Any], label: int, weight: float, trials: Floats, out: Floats
+    ) -> int:
+        """Try again without the record's gaps, and with its objects opened one level."""
+        plain: dict[Any, Any] = {}
+        cells, has_changed = 0, False
+        for key, value in x.items():
+            if type(value) is dict and not self._core.schema.keeps_objects(name := str(key)):
+                if name.count(".") >= _DEEPEST:
+                    return _REFUSED
+                plain |= {f"{name}.{inner}": own for inner, own in value.items()}
+                cells, has_changed = cells + len(value), True
+            elif value is None:
+                has_changed = True
+            else:
+                plain[key], cells = value, cells + 1
+        if not (has_changed and plain) or cells > len(plain):  # Or one name came twice.
+            return _REFUSED
+        return self._pass(plain, label, weight, trials, out)
 
     def _replan(self, keys: tuple[Any, ...]) -> RowPlan | None:
         core, options = self._core, self._core.options
@@ -105,14 +125,16 @@ class RowLane:
         return plan
 
 
-def _bound(plan: RowPlan, x: dict[Any, Any], learned: Flags | None) -> tuple[Any, Any]:
-    """The sweeps' arguments for texts and flags. New words get rows only once all is checked."""
-    text, binary = plan.multinomial, plan.bernoulli
+def _bound(plan: RowPlan, x: dict[Any, Any], learned: Flags | None) -> tuple[Any, Any, Any]:
+    """The sweeps' arguments for each counted kind. New words get rows only once all is checked."""
+    text, category, binary = plan.multinomial, plan.categorical, plan.bernoulli
     terms, presences = text and plan.texts(x), binary and plan.flags(x)
+    words = category and plan.categories(x)
     if plan.columns and any(abs(value) > MAX_MAGNITUDE for value in plan.numbers(x)):
         raise TypeError
     return (
         text and text.arguments(text.place(terms, learned)),
+        category and category.arguments(category.place(words, learned)),
         binary and binary.arguments(binary.bind(presences, learned)),
     )
 
@@ -121,13 +143,14 @@ def _bound(plan: RowPlan, x: dict[Any, Any], learned: Flags | None) -> tuple[Any
 def _pass_record(
     values: bytes, label: int, weight: float, state: Floats, now: Floats, half_life: float,
     kept_at_least: float, moments: Floats, candidates: Floats, first_trial: int,
-    pools_unweighted: bool, texts: Any, flags: Any, choices: Ints, trials: Floats,
+    pools_unweighted: bool, texts: Any, words: Any, flags: Any, choices: Ints, trials: Floats,
     order: Ints, strength: float, form: int, out: Floats,
 ) -> int:  # fmt: skip
     """Lends the arrays: to own them, or to give up the GIL, would cost more than the work."""
     return _sweep_record(
         values, label, weight, state, now, half_life, kept_at_least, moments, candidates,
-        first_trial, pools_unweighted, texts, flags, choices, trials, order, strength, form, out,
+        first_trial, pools_unweighted, texts, words, flags, choices,
+        trials, order, strength, form, out,
     )  # fmt: skip
 
 
@@ -135,7 +158,7 @@ def _pass_record(
 def _sweep_record(
     values: bytes, label: int, weight: float, state: Floats, now: Floats, half_life: float,
     kept_at_least: float, moments: Floats, candidates: Floats, first_trial: int,
-    pools_unweighted: bool, texts: Any, flags: Any, choices: Ints, trials: Floats,
+    pools_unweighted: bool, texts: Any, words: Any, flags: Any, choices: Ints, trials: Floats,
     order: Ints, strength: float, form: int, out: Floats,
 ) -> int:  # fmt: skip
     """`Passage.advance` for one record. Returns the probes made, or _REFUSED."""
@@ -148,7 +171,7 @@ def _sweep_record(
         x[0, j] = given[j]
     labels[0], weights[0], nothing = label, weight, weights[:0]
     work, inflation = np.zeros((2, len(out), classes)), state[INFLATED]
-    if texts is not None or flags is not None:
+    if texts is not None or words is not None or flags is not None:
         inflation = inflation.copy()  # As it stands before this record.
     scores, prior = work[0], work[1]
     start, stop, no = len(nothing), len(x), len(x) < 0  # Literals would compile the sweeps anew.
@@ -165,6 +188,8 @@ def _sweep_record(
         bernoulli.sweep(flags, steps, inflation, scores, trials, start, stop)
     if texts is not None:
         multinomial.sweep(texts, choices[_TEXT], steps, inflation, scores, trials, start, stop)
+    if words is not None:
+        multinomial.sweep(words, choices[_CATEGORY], steps, inflation, scores, trials, start, stop)
     if len(out):
         set_probabilities(scores, prior, nothing, order, out, strength, form, no, start, stop)
     return probes
