@@ -32,6 +32,10 @@ class Lesson:
     scores: Floats  # (rows, classes), to which log-likelihoods are added; no rows, no scoring
     trials: Floats  # (probes, candidates, classes): a probed record's scores under each setting
 
+    @property
+    def only_scores(self) -> bool:
+        return len(self.scores) > 0 and self.steps[self.start : self.stop, LABEL].max() < 0
+
     @classmethod
     def for_scoring(cls, rows: int, inflation: Floats) -> Self:
         steps, scores = np.full((rows, 4), -1.0), np.zeros((rows, len(inflation)))

@@ -13,12 +13,13 @@ import numpy as np
 from stream_nb import lanes
 from stream_nb.arrays import Flags, Floats, Indexes, Ints, enlarged
 from stream_nb.compiled import inlined, kernel
-from stream_nb.encoding.terms import Presences, Terms
+from stream_nb.encoding.terms import Presences
 from stream_nb.encoding.words import EXTENT, FIELD
 from stream_nb.errors import InputError
 from stream_nb.lanes import LANES, Lanes, load, store
 from stream_nb.likelihoods.base import GAIN, INFLATION, LABEL, PROBE, ROUNDING, Lesson, Transfer
-from stream_nb.likelihoods.counted import LEAST_ALPHA, NAMED, WIDTH, Counted, Placed
+from stream_nb.likelihoods.counted import LEAST_ALPHA, NAMED, WIDTH, Counted
+from stream_nb.likelihoods.placed import Placed, Repeats
 from stream_nb.likelihoods.vocabulary import NOWHERE
 from stream_nb.options import Options
 from stream_nb.packing import Saved
@@ -59,6 +60,30 @@ class Bernoulli(Counted[PlacedPresences]):
         return PlacedPresences(self.place(data.terms, learned), data.given, data.widths)
 
     def sweep(self, bound: PlacedPresences, lesson: Lesson, choice: int) -> None:
+        terms = bound.placed.terms
+        repeats, values = Repeats.of(terms, lesson), terms.values[0, : terms.starts[-1]]
+        if repeats and not np.isnan(most := values.max()):  # A gap has a score of its own.
+            words, rows = len(repeats.words), slice(lesson.start, lesson.stop)
+            fields = np.arange(len(bound.widths))
+            alone = repeats.alone(bound.placed, len(fields))
+            each = self._apart(bound, alone, fields, lesson.inflation)
+            repeats.add_scores(each, terms, values if most <= 1 else np.sign(values), lesson)
+            lesson.scores[rows] += bound.given[rows] @ each[words:]
+        else:
+            self._sweep(bound, lesson)
+
+    def _apart(
+        self, bound: PlacedPresences, alone: Placed, fields: Ints, inflation: Floats
+    ) -> Floats:
+        """Scores rows of one word each, and then a last row for each field, as if it were empty."""
+        rows = len(alone.terms.starts) - 1
+        given = np.zeros((rows, len(bound.widths)), np.bool_)
+        given[np.arange(rows - len(fields), rows), fields] = True
+        lesson = Lesson.for_scoring(rows, inflation)
+        self._sweep(PlacedPresences(alone, given, bound.widths), lesson)
+        return lesson.scores
+
+    def _sweep(self, bound: PlacedPresences, lesson: Lesson) -> None:
         sweep(
             self.arguments(bound), lesson.steps, lesson.inflation, lesson.scores, lesson.trials,
             lesson.start, lesson.stop,
@@ -75,20 +100,14 @@ class Bernoulli(Counted[PlacedPresences]):
     def shares(
         self, bound: PlacedPresences, row: int, inflation: Floats, choice: int
     ) -> tuple[list[str], Floats]:
-        """Each present word is scored alone, and then each given field as if it were empty."""
         placed, terms = bound.placed, bound.placed.terms
         entries = np.arange(terms.starts[row], terms.starts[row + 1])
         fields = np.flatnonzero(bound.given[row])
         starts = np.append(entries, np.full(len(fields) + 1, terms.starts[row + 1]))
-        given = np.zeros((len(starts) - 1, len(placed.fields)), np.bool_)
-        given[len(entries) + np.arange(len(fields)), fields] = True
-        alone = Placed(
-            Terms(starts, terms.word, terms.values, terms.words), placed.rows, placed.fields
-        )
-        lesson = Lesson.for_scoring(len(given), inflation)
-        self.sweep(PlacedPresences(alone, given, bound.widths), lesson, choice)
+        alone = placed.with_rows(starts, terms.word, terms.values)
+        scores = self._apart(bound, alone, fields, inflation)
         names = [terms.words.name(word) for word in terms.word[entries].tolist()]
-        return names + [terms.words.fields[field] or "(absent)" for field in fields], lesson.scores
+        return names + [terms.words.fields[field] or "(absent)" for field in fields], scores
 
     def absorb(self, other: Self, transfer: Transfer) -> None:
         rows, fields = self._place_other(other, add=True)

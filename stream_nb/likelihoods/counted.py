@@ -1,7 +1,6 @@
 """What the multinomial and Bernoulli likelihoods share: a table of counts over a vocabulary."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from stream_nb.encoding.values import shown
 from stream_nb.encoding.words import EXTENT, FIELD, START, STOP
 from stream_nb.errors import InputError
 from stream_nb.likelihoods.base import ROUNDING, Bound, Likelihood, Transfer
+from stream_nb.likelihoods.placed import Placed
 from stream_nb.likelihoods.vocabulary import BYTES_PER_WORD, NOWHERE, Vocabulary
 from stream_nb.packing import Saved, pack, unpack
 
@@ -20,15 +20,6 @@ from stream_nb.packing import Saved, pack, unpack
 NAMED, WIDTH = range(2)
 
 LEAST_ALPHA = 1e-10  # With none at all, one unseen word would rule out every class.
-
-
-@dataclass(slots=True)
-class Placed:
-    """Terms, with the place of each of their words and fields in the table."""
-
-    terms: Terms
-    rows: Ints
-    fields: Ints
 
 
 class Counted(Likelihood[Bound]):

@@ -16,7 +16,8 @@ from stream_nb.encoding.terms import Terms
 from stream_nb.encoding.words import EXTENT, FIELD
 from stream_nb.lanes import LANES, load, store
 from stream_nb.likelihoods.base import GAIN, INFLATION, LABEL, PROBE, Lesson, Transfer, turns
-from stream_nb.likelihoods.counted import LEAST_ALPHA, NAMED, WIDTH, Counted, Placed
+from stream_nb.likelihoods.counted import LEAST_ALPHA, NAMED, WIDTH, Counted
+from stream_nb.likelihoods.placed import Placed, Repeats
 from stream_nb.options import Options
 
 _WORDS, _FIELDS = range(2)
@@ -51,6 +52,15 @@ class Multinomial(Counted[Placed]):
         return self.place(data, learned)
 
     def sweep(self, bound: Placed, lesson: Lesson, choice: int) -> None:
+        if repeats := Repeats.of(bound.terms, lesson):
+            each = Lesson.for_scoring(len(repeats.words), lesson.inflation)
+            self._sweep(repeats.alone(bound), each, choice)
+            values = bound.terms.values[int(self.candidates[choice, LAYER])]
+            repeats.add_scores(each.scores, bound.terms, values, lesson)
+        else:
+            self._sweep(bound, lesson, choice)
+
+    def _sweep(self, bound: Placed, lesson: Lesson, choice: int) -> None:
         sweep(
             self.arguments(bound), choice, lesson.steps, lesson.inflation, lesson.scores,
             lesson.trials, lesson.start, lesson.stop,
@@ -68,9 +78,7 @@ class Multinomial(Counted[Placed]):
     ) -> tuple[list[str], Floats]:
         terms = bound.terms
         entries = np.arange(terms.starts[row], terms.starts[row + 1] + 1)
-        alone = Placed(
-            Terms(entries, terms.word, terms.values, terms.words), bound.rows, bound.fields
-        )
+        alone = bound.with_rows(entries, terms.word, terms.values)
         lesson = Lesson.for_scoring(len(entries) - 1, inflation)
         self.sweep(alone, lesson, choice)
         return [terms.words.name(word) for word in terms.word[entries[:-1]].tolist()], lesson.scores

@@ -61,6 +61,8 @@ ROW_MODELS = {
     "numbers and text": {"numeric": "amount", "text": ["note", "country"], "half_life": 30},
     "text": {"text": "note"},
     "flags too": {"numeric": "amount", "text": "note", "binary": "flag"},
+    "categories": {"category": ["country", "clicks"], "text": "note", "half_life": 30},
+    "nested": {"numeric": ["amount", "in.deep.size"], "category": "in.code"},
     "every kind": EVERY_KIND,
 }
 
@@ -68,6 +70,9 @@ ROW_MODELS = {
 @pytest.mark.parametrize("options", ROW_MODELS.values(), ids=ROW_MODELS)
 def test_the_row_methods_give_the_answers_of_a_batch(options):
     X, y = mixed(1500)
+    for x in X[::2]:
+        x["in"] = {"code": x.get("country"), "deep": {"size": x.get("clicks")}}
+    X[706]["clicks"], X[707]["clicks"], X[708]["country"] = 2.0, "2", ""
     X[704]["flag"], X[705]["flag"] = "yes", None
     X[700]["amount"], X[701]["amount"], X[702]["note"], X[703]["note"] = None, "2.5", None, 7
     whole, by_row, answers = (
@@ -83,6 +88,13 @@ def test_the_row_methods_give_the_answers_of_a_batch(options):
     expected = whole.test_then_train(X, y, weights)
     assert_same_answers(answers, by_label(whole, expected))
     assert_same_statistics(by_row, whole)
+
+
+@forgetting_too
+def test_a_large_batch_gets_the_answers_of_small_ones(options):
+    model, (X, _) = NaiveBayes(**options).fit(*mixed(2000)), mixed(6000, seed=1)
+    small = [model.predict_proba(X[start : start + 50]) for start in range(0, len(X), 50)]
+    np.testing.assert_allclose(model.predict_proba(X), np.vstack(small), atol=1e-9)
 
 
 @each_model
