@@ -9,6 +9,7 @@ import msgspec
 
 from consumers.kafka.client import Client
 from consumers.kafka.topics import ensure, reach
+from stream_nb.encoding.values import shown
 from stream_nb.errors import InputError, StreamNBError
 from stream_nb.table import dig
 
@@ -60,6 +61,11 @@ def paced(chunks: Iterable[list[bytes]], rate: float) -> Iterator[list[bytes]]:
             sleep(max(0, due - monotonic()))
             yield (few := messages[start : start + size])
             due += len(few) / rate
+
+
+def check_key(messages: list[bytes], field: str) -> None:
+    if len(messages) > 1 and all(_key_of(message, field) is None for message in messages):
+        raise InputError(f"none of the first records has the field {shown(field)}, named by --key")
 
 
 def _key_of(message: bytes, field: str) -> bytes | None:

@@ -124,10 +124,16 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         """Each option that differs, in words."""
         mine, theirs = msgspec.structs.asdict(self), msgspec.structs.asdict(other)
         return [
-            f"{name} is {mine[name]!r}, not {theirs[name]!r}"
+            f"{name} is {_worded(mine[name])}, not {_worded(theirs[name])}"
             for name in mine
             if mine[name] != theirs[name]
         ]
+
+
+def _worded(value: Any) -> str:
+    if value is None or value == ():
+        return "unset"
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
 def _plain(value: Any) -> Any:

@@ -12,7 +12,7 @@ from uuid import UUID
 import numpy as np
 
 from stream_nb.arrays import Flags
-from stream_nb.encoding.values import is_gap, is_list, is_number, shown, to_flag
+from stream_nb.encoding.values import is_gap, is_list, is_number, means_no_value, shown, to_flag
 from stream_nb.limits import (
     MAX_CORRELATED_COLUMNS,
     MAX_FIELDS,
@@ -107,6 +107,10 @@ class Schema:
             return IGNORED
         return None
 
+    def unmatched(self) -> list[str]:
+        """The declared names and patterns that no field has fitted."""
+        return [p for p, _ in self._patterns if not any(_covers(p, name) for name in self.fields)]
+
     def expected(self, name: str) -> str | None:
         """The kind that a field has, or would have if its first value were a number."""
         if name in self.fields:
@@ -191,8 +195,9 @@ class Schema:
             else:
                 vector = np.broadcast_to(0.0, column.values.shape[1])
                 cells = ((int(row), vector) for row in column.rows)
+            is_blank = is_gap if self.expected(column.name) == "category" else means_no_value
             for row, value in cells:
-                if learned[row] and not is_gap(value):
+                if learned[row] and not is_blank(value):
                     yield row, column.name, value
                     break
 

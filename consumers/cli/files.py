@@ -13,6 +13,7 @@ import click
 
 from consumers.cli.options import (
     answer_options,
+    check_model_name,
     decision_options,
     model_options,
     record_options,
@@ -75,6 +76,7 @@ def learn(
     from stream_nb.model_file import load
 
     _check_output(save, files)
+    check_model_name(save)
     _unwind_on_termination()
     bookmark = None
     if resume and (earlier := resumed(save, files, settings.label)):
@@ -225,6 +227,7 @@ def merge(models: tuple[str, ...], save: Path) -> None:
     from stream_nb.model_file import load
 
     _check_output(save, [])
+    check_model_name(save)
     if len({Path(path).resolve() for path in models}) < len(models):
         raise OptionError("a model is given twice, so its records would be counted twice")
     merged = load(models[0])

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from consumers.model_choice import ModelChoice
+from stream_nb.errors import OptionError
 from stream_nb.options import KINDS, PRESETS
 
 if TYPE_CHECKING:
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 Command = Callable[..., Any]
 
+_DATA_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".gz")
 _KIND_HELP = {
     "numeric": "Fields that are measurements.",
     "counts": "Fields that are counts, or maps of counts.",
@@ -27,13 +30,28 @@ _KIND_HELP = {
 }
 
 
+class _Names(click.types.StringParamType):
+    envvar_list_splitter = ","  # A name may hold a space.
+
+
+def check_model_name(path: Path) -> None:
+    """A slip of the tab key would otherwise replace data with a model."""
+    if path.suffix.lower() in _DATA_SUFFIXES and path.is_file():
+        raise OptionError(f"{path} looks like data, and would be overwritten; choose another name")
+
+
 def _split(values: Sequence[str]) -> tuple[str, ...]:
     return tuple(part.strip() for value in values for part in value.split(",") if part.strip())
 
 
-def _names(flag: str, description: str) -> Callable[[Command], Command]:
+def names_option(flag: str, description: str) -> Callable[[Command], Command]:
     return click.option(
-        flag, metavar="NAMES", multiple=True, help=description, callback=lambda _c, _p, v: _split(v)
+        flag,
+        type=_Names(),
+        metavar="NAMES",
+        multiple=True,
+        help=description,
+        callback=lambda _c, _p, v: _split(v),
     )
 
 
@@ -92,7 +110,7 @@ def _step_settings(
 
 _MODEL = [
     click.option("--preset", type=click.Choice(PRESETS), help="A textbook model."),
-    *(_names(f"--{kind}", _KIND_HELP[kind]) for kind in (*KINDS, "ignore")),
+    *(names_option(f"--{kind}", _KIND_HELP[kind]) for kind in (*KINDS, "ignore")),
     click.option("--word-pairs/--no-word-pairs", default=None, help="Count pairs of words too."),
     click.option("--smoothing", metavar="auto|N", callback=_smoothing, help="[default: auto]"),
     click.option("--calibrate/--no-calibrate", default=None, help="[default: calibrate]"),
@@ -106,7 +124,7 @@ _RECORD = [
     click.option("--label", metavar="FIELD", default="label", show_default=True),
     click.option("--id", metavar="FIELD", help="The field that identifies a record."),
     click.option("--root", metavar="PATH", help="Where the record is in a JSON envelope."),
-    _names("--classes", "The only labels allowed; a record with another is refused."),
+    names_option("--classes", "The only labels allowed; a record with another is refused."),
 ]
 _DECISION = [
     _shares("--threshold", "Predict CLASS whenever its probability is at least P."),
@@ -124,7 +142,7 @@ _DECISION = [
 _ANSWER = [
     click.option("--reasons", type=click.IntRange(0), default=0, help="Attach this many reasons."),
     click.option("--top", type=click.IntRange(0), help="List only this many probabilities."),
-    _names("--copy", "Input fields to repeat in each prediction."),
+    names_option("--copy", "Input fields to repeat in each prediction."),
 ]
 
 model_options = option_group("model_choice", _MODEL, _model_choice)

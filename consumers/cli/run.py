@@ -16,7 +16,7 @@ import click
 
 from consumers.cli.json_logs import JsonFormatter
 from consumers.cli.kafka_options import KafkaChoice, kafka_and_registry_options, kafka_options
-from consumers.cli.options import Command, answer_options, model_options
+from consumers.cli.options import Command, answer_options, check_model_name, model_options
 from consumers.model_choice import ModelChoice
 from stream_nb.errors import OptionError, StreamNBError
 from stream_nb.options import byte_count, seconds
@@ -29,17 +29,17 @@ log = logging.getLogger(__name__)
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-def _parsed_by(convert: Callable[[str], float]) -> Callable[[object, object, str], float]:
-    def parse(_context: object, _option: object, value: str) -> float:
+def _parsed_by(convert: Callable[[str], float]) -> Callable[..., float | None]:
+    def parse(_context: object, _option: object, value: str | None) -> float | None:
         try:
-            return convert(value)
+            return None if value is None else convert(value)
         except OptionError as error:
             raise click.BadParameter(str(error)) from None
 
     return parse
 
 
-def _duration(flag: str, default: str, description: str) -> Callable[[Command], Command]:
+def _duration(flag: str, default: str | None, description: str) -> Callable[[Command], Command]:
     parse = _parsed_by(seconds)
     return click.option(
         flag, metavar="TIME", default=default, show_default=True, callback=parse, help=description
@@ -66,7 +66,7 @@ def _address(_context: object, _option: object, value: str | None) -> tuple[str,
 @kafka_and_registry_options
 @click.option("--group", metavar="NAME", required=True, help="Names the model.")
 @click.option("--input", metavar="TOPIC", required=True)
-@click.option("--output", metavar="TOPIC", help="For predictions. Without it, only learn.")
+@click.option("--output", metavar="TOPIC", help="For predictions. [default: the group's, if any]")
 @click.option("--follow", metavar="GROUP", help="Answer with that group's model; learn nothing.")
 @click.option("--from-model", metavar="FILE", type=_FILE, help="What a new group starts from.")
 @click.option(
@@ -85,7 +85,11 @@ def _address(_context: object, _option: object, value: str | None) -> tuple[str,
     help="Stop if more of the recent records than this are dead letters.",
 )
 @click.option("--label-topic", metavar="TOPIC", help="Where labels come later. Needs --id.")
-@_duration("--label-wait", "24h", "How long an event waits for its label, or a correction.")
+@_duration(
+    "--label-wait",
+    None,
+    "How long an event waits. [default: the group's last, or 24h]",
+)
 @click.option(
     "--default-label",
     metavar="CLASS",
@@ -178,6 +182,7 @@ def export(kafka: KafkaChoice, group: str, save: Path) -> None:
     from consumers.worker import current_model
     from stream_nb import model_file
 
+    check_model_name(save)
     model, ledger = current_model(kafka.connect(), group)
     model_file.write(save, model, ledger.to_place())
     log.info("saved %s: %s records learned", save, f"{model.records:,}")

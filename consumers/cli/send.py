@@ -6,6 +6,7 @@ from itertools import chain
 import click
 
 from consumers.cli.kafka_options import KafkaChoice, kafka_options
+from consumers.cli.options import names_option
 from consumers.cli.reading import reading_options
 from consumers.files.settings import Expected, ReadSettings
 
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 )
 @click.option("--key", metavar="FIELD", help="The field to use as each message's key.")
 @click.option("--label", metavar="FIELD", default="label", show_default=True)
+@names_option("--category", "CSV columns to send as text, such as codes that look like numbers.")
 @click.option(
     "--rate", metavar="N", type=click.FloatRange(0, min_open=True), help="Records a second."
 )
@@ -32,6 +34,7 @@ def send(
     partitions: int | None,
     key: str | None,
     label: str,
+    category: tuple[str, ...],
     rate: float | None,
     reading: ReadSettings,
 ) -> None:
@@ -43,8 +46,13 @@ def send(
     from consumers.files.reader import json_messages
 
     client = kafka.connect()
-    read = json_messages(path, reading, Expected(label, [key] if key else []))
-    chunks = chain([next(read, [])], read)  # A file that cannot be read leaves no new topic.
+    kinds = dict.fromkeys(category, "category")
+    expected = Expected(label, [key] if key else [], category, kinds.get)
+    read = json_messages(path, reading, expected)
+    first = next(read, [])  # A file that cannot be read leaves no new topic.
+    if key:
+        sending.check_key(first, key)
+    chunks = chain([first], read)
     count = sending.send(
         client, topic, sending.paced(chunks, rate) if rate else chunks, key, partitions
     )

@@ -203,7 +203,7 @@ class CellReader:
             line,
             f"column {shown(name)} holds {self._holds[name].name.lower()} but got {shown(cell)};"
             " if that means no value, name it with --missing,"
-            " or else give the column to --category or --ignore",
+            " or else give the column to --category",
         )
         return True
 

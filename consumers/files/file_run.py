@@ -13,8 +13,8 @@ from consumers.files.progress import progress_bar
 from consumers.files.reader import read_ahead, read_chunks
 from consumers.files.settings import Expected, ReadSettings
 from consumers.files.source import Source, open_source, source_name
-from consumers.files.spellings import Spellings
 from consumers.json_input import JsonDecoder
+from consumers.spellings import Spellings
 from consumers.step import Outcome, Step, StepSettings
 from stream_nb.encoding.values import abridged, shown
 from stream_nb.errors import InputError, OptionError

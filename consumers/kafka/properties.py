@@ -1,5 +1,6 @@
 """Kafka client properties, in librdkafka's spelling, as `-X` and `-F` give them."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -51,6 +52,7 @@ _SYNONYMS = {
     "sasl.mechanisms": "sasl.mechanism",
 }
 _SECRET_NAME = re.compile(r"password|passphrase|secret|key\.pem|user\.info|token$|\.config$")
+_FILE_NAME = re.compile(r"\.(ca|certificate|key)\.location$")
 _LOGIN_IN_URL = re.compile(r"(?<=://)\S+(?=@)")
 _REGISTRY = "schema.registry."
 
@@ -76,6 +78,8 @@ class Properties:
     def _add(self, name: str, value: str) -> None:
         if value and _SECRET_NAME.search(name):
             self._secrets.append(value)
+        if _FILE_NAME.search(name) and value != "probe" and not os.path.exists(value):
+            raise OptionError(f"{name}: there is no file {value}")
         if name.startswith(_REGISTRY):
             self.registry[name.removeprefix(_REGISTRY)] = value
             return

@@ -20,6 +20,9 @@ _DATE = "%Y%m%dT%H%M%SZ"
 _ANY_DATE = "[0-9]" * 8 + "T" + "[0-9]" * 6 + "Z"
 
 
+Checkpoint = tuple[Ledger, Model]
+
+
 class CheckpointError(StreamNBError):
     """The checkpoint cannot be written, or is not this group's."""
 
@@ -32,7 +35,7 @@ class Checkpoints:
         #: When the file was last known to be up to date, in seconds since 1970.
         self.saved_at = 0.0
 
-    def read(self) -> tuple[Ledger, Model] | None:
+    def read(self) -> Checkpoint | None:
         try:
             model, place = model_file.read(self._path)
             return Ledger.from_place(place, str(self._path)), model

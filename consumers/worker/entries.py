@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal
 
 import msgspec
 
-from consumers.worker.ledger import NEW_GROUP, Count, Cut, Ledger, Range
+from consumers.worker.ledger import NEW_GROUP, Count, Cut, Habits, Ledger, Range
 from stream_nb.errors import ModelFileError
 
 FORMAT = 1
@@ -36,10 +36,11 @@ class Base(Snapshot):
 
 
 class Declaration(msgspec.Struct):
-    """The kinds of new fields. The first one for each field wins."""
+    """The kinds of new fields. The first one for each field wins, and the last of each habit."""
 
     kind: ClassVar[Kind] = "declaration"
     kinds: dict[str, str]
+    habits: Habits = Habits()
 
 
 class Delta(msgspec.Struct):

@@ -61,8 +61,10 @@ class Fold:
 
     def _apply(self, entry: Snapshot | Declaration | Delta, origin: str) -> None:
         try:
-            if isinstance(entry, Declaration) and self.replica:
-                self.replica.declare(entry.kinds)
+            if isinstance(entry, Declaration):
+                self.ledger.habits = self.ledger.habits.updated(entry.habits)
+                if self.replica:
+                    self.replica.declare(entry.kinds)
             elif isinstance(entry, Delta):
                 self._apply_delta(entry, origin)
         except (ModelFileError, OptionError, InputError) as error:

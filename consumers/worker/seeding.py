@@ -4,12 +4,15 @@ from contextlib import closing
 
 from consumers.kafka.client import EARLIEST, LATEST, Admin, Client, Offsets, Topic
 from consumers.model_choice import ModelChoice
+from consumers.spellings import Spellings
 from consumers.worker.entries import Base
 from consumers.worker.ledger import Cut, HistoryError, Ledger
 from consumers.worker.model_topic import current_model
 from consumers.worker.settings import WorkerSettings, milliseconds_of, model_topic_of
 from stream_nb import model_file
+from stream_nb.encoding.values import shown
 from stream_nb.errors import ModelFileError, OptionError
+from stream_nb.labels import Label
 from stream_nb.model import Model
 
 
@@ -22,6 +25,8 @@ def new_base(
     choice: ModelChoice,
 ) -> Base:
     model, place = _first_model(settings, choice)
+    if model is not None and settings.default_label is not None:
+        _check_spelling(settings.default_label, model)
     source = read[settings.input]
     if settings.start_at == "model":
         origin = str(settings.from_model)
@@ -39,6 +44,7 @@ def new_base(
     ledger = Ledger(
         group=settings.group,
         terms=settings.terms,
+        habits=settings.habits,
         topic_ids=ids | {settings.model_topic: model_topic_id},
         covered={name: [starts[p] for p in topic.partitions] for name, topic in read.items()},
         join_partitions=len(read[settings.join_topic].partitions) if settings.label_topic else 0,
@@ -66,6 +72,16 @@ def _first_model(
     if model.records and not settings.start_at:
         raise OptionError("a model that has already learned needs start_at")
     return model, None
+
+
+def _check_spelling(default: Label, model: Model) -> None:
+    """A group's default label is fixed for good."""
+    for label in model.core.classes if model.core.labels.find(default) is None else ():
+        if Spellings().clash([label, default]):
+            raise OptionError(
+                f"--default-label {shown(default)} is nearly the model's class {shown(label)};"
+                " spell it as the model does"
+            )
 
 
 def _place_in_time(admin: Admin, when: str, source: Topic) -> Offsets:

@@ -1,14 +1,19 @@
 """What a worker is told."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Self
+
+import msgspec
 
 from consumers.step import StepSettings
+from consumers.worker.ledger import Habits
 from stream_nb.errors import OptionError
 from stream_nb.labels import Label, label_key
 
+_USUAL_WAIT = 24 * 3600.0
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _LONGEST_TRANSACTION = 5.0
 
@@ -35,7 +40,10 @@ def milliseconds_of(time: str) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class WorkerSettings:
-    """Each is the `stream-nb run` option of the same name. Times are in seconds."""
+    """Each is the `stream-nb run` option of the same name. Times are in seconds.
+
+    `output`, `label_wait` and the step's `id`, if left out, are what the group last ran with.
+    """
 
     group: str
     input: str
@@ -48,7 +56,7 @@ class WorkerSettings:
     max_refused: float = 0.9
 
     label_topic: str | None = None
-    label_wait: float = 24 * 3600.0
+    label_wait: float | None = None
     default_label: Label | None = None
     label_memory: int = 1 << 30
 
@@ -106,7 +114,7 @@ class WorkerSettings:
             )
         if self.follow:
             raise OptionError("--follow learns nothing, so it takes no --label-topic")
-        if self.label_wait <= 0 or self.label_memory < 1 << 16:
+        if self.wait <= 0 or self.label_memory < 1 << 16:
             raise OptionError("--label-wait must be over 0, and --label-memory at least 64KiB")
         if self.default_label is not None:
             try:
@@ -114,6 +122,19 @@ class WorkerSettings:
                     raise ValueError("it must not be empty")
             except ValueError as error:
                 raise OptionError(f"--default-label: {error}") from None
+
+    @property
+    def wait(self) -> float:
+        return _USUAL_WAIT if self.label_wait is None else self.label_wait
+
+    @property
+    def habits(self) -> Habits:
+        return Habits(self.output, self.step.id, self.label_wait)
+
+    def completed(self, group: Habits) -> Self:
+        """Forgetting one of these would lose answers, learn ids as words, or end waits early."""
+        output, id_, wait = msgspec.structs.astuple(group.updated(self.habits))
+        return replace(self, output=output, step=replace(self.step, id=id_), label_wait=wait)
 
     @property
     def sources(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Everything that comes before joining the group: topics, the base, the model, the checks."""
 
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -7,16 +8,18 @@ from dataclasses import dataclass
 from consumers.kafka.client import Admin, Client, Topic, TransientError
 from consumers.kafka.topics import TopicError
 from consumers.model_choice import ModelChoice
-from consumers.worker.checkpoints import Checkpoints
+from consumers.worker.checkpoints import Checkpoint, Checkpoints
 from consumers.worker.group_topics import check_identities, prepare_topics
 from consumers.worker.ledger import NEW_GROUP, GapError, once_settled
 from consumers.worker.model_topic import ModelTopic
 from consumers.worker.seeding import new_base
-from consumers.worker.settings import WorkerSettings
+from consumers.worker.settings import WorkerSettings, model_topic_of
 from consumers.worker.snapshots import instalments
 from consumers.worker.transaction import Transaction
 from stream_nb.errors import OptionError
 from stream_nb.replica import Replica
+
+_FOLLOWERS_PATIENCE = 15.0
 
 
 @dataclass(frozen=True)
@@ -67,18 +70,13 @@ class Startup:
                 topic = ModelTopic(self.client, self.admin, group, settings.group, self.pulse)
                 return undo.enter_context(closing(topic))
 
-            followed = topic_of(settings.follow) if settings.follow else None
+            follow = settings.follow
+            followed = self._followed(follow, topic_of, checkpoint) if follow else None
             read = prepare_topics(self.admin, settings)
             self.transaction.reopen()
             own = topic_of(settings.group)
-            answering = followed or own
-            if self.checkpoints and checkpoint:
-                self.checkpoints.check_owner(
-                    checkpoint[0], answering.group, answering.name, answering.id
-                )
-            if followed and not (followed.load(checkpoint) and followed.fold.replica):
-                raise TopicError(f'group "{followed.group}" has no model; follow one that learns')
-
+            if not followed:
+                self._check_owner(checkpoint, own)
             if not own.load(None if followed else checkpoint):
                 with closing(self.client.consumer(settings.group)) as consumer:
                     has_run = bool(consumer.committed(read[settings.input].partitions))
@@ -88,7 +86,7 @@ class Startup:
                 elif not own.load():
                     self._seed(own, read)
 
-            topics = ModelTopics(own, answering)
+            topics = ModelTopics(own, followed or own)
             self._check(topics)
             for topic in topics.each:
                 topic.catch_up()
@@ -109,6 +107,29 @@ class Startup:
             self.transaction.publish(pieces)
         if not own.load():
             raise TransientError(f"{own.name} does not show the group's base yet")
+
+    def _followed(
+        self, group: str, topic_of: Callable[[str], ModelTopic], checkpoint: Checkpoint | None
+    ) -> ModelTopic:
+        """The group may have been started at the same moment as its followers."""
+        deadline = time.monotonic() + _FOLLOWERS_PATIENCE
+        while not self.admin.describe(model_topic_of(group)) and time.monotonic() < deadline:
+            self._pause()
+        topic = topic_of(group)
+        self._check_owner(checkpoint, topic)
+        while not (is_seeded := topic.load(checkpoint)) and time.monotonic() < deadline:
+            self._pause()
+        if not (is_seeded and topic.fold.replica):
+            raise TopicError(f'group "{group}" has no model; follow one that learns')
+        return topic
+
+    def _pause(self) -> None:
+        self.pulse()
+        time.sleep(0.2)
+
+    def _check_owner(self, checkpoint: Checkpoint | None, topic: ModelTopic) -> None:
+        if self.checkpoints and checkpoint:
+            self.checkpoints.check_owner(checkpoint[0], topic.group, topic.name, topic.id)
 
     def _check(self, topics: ModelTopics) -> None:
         stored, given = topics.own.fold.ledger.terms, self.settings.terms

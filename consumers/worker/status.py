@@ -102,6 +102,7 @@ class Status:
     # The rate leaves out the idle time before and after the work.
     _busy_from: float | None = None
     _busy_until: float = 0.0
+    _last_refusal: str = ""
     _reported: tuple[float, int, int] = field(default_factory=lambda: (time.monotonic(), 0, 0))
 
     def pulse(self) -> None:
@@ -117,6 +118,9 @@ class Status:
         self._pending.update(
             result.counts, answered=len(result.answers), dead_letter=len(result.dead_letters)
         )
+        if result.dead_letters:
+            *_, origin, reason = result.dead_letters[-1]
+            self._last_refusal = f"{origin.topic}[{origin.partition}]@{origin.offset}: {reason}"
         if outcome := result.outcome:
             self.fields.observe(outcome.table)
             if result.answers:
@@ -196,4 +200,7 @@ class Status:
             parts += [f"{self.waiting_events:,} events held"]
             parts += [f"{count:,} {name}" for name, count in self.labels.items() if count]
             facts |= {**self.labels, "waiting_events": self.waiting_events}
+        if self._last_refusal:
+            log.info("the latest dead letter is %s", self._last_refusal)
+            self._last_refusal = ""
         log.info("%s", ", ".join(parts), extra={"facts": facts})

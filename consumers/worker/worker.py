@@ -21,6 +21,7 @@ from consumers.kafka.client import (
 from consumers.kafka.topics import reach, require
 from consumers.model_choice import ModelChoice
 from consumers.worker.checkpoints import Checkpoints
+from consumers.worker.doubts import Doubts
 from consumers.worker.entries import Declaration, pieces_of
 from consumers.worker.group_topics import check_identities, room_in
 from consumers.worker.inputs import Inputs
@@ -35,7 +36,6 @@ from consumers.worker.snapshots import Snapshots
 from consumers.worker.startup import Startup
 from consumers.worker.status import LABEL_OUTCOMES, Status
 from consumers.worker.transaction import Transaction
-from stream_nb.encoding.values import shown
 from stream_nb.model import Model
 
 log = logging.getLogger(__name__)
@@ -44,11 +44,14 @@ _SURVEY_EVERY = 2.0
 _LONGEST_BACKOFF = 2.0
 _FAILURES_BEFORE_REJOINING = 10
 _PATIENCE_AT_EXIT = 5.0
-_RECORDS_BEFORE_DOUBT = 1000
 
 
 class _StopRequestedError(Exception):
     """Ends a long read of the model topic."""
+
+
+class _NewHabitsError(Exception):
+    """The worker has taken over an option from its group, and must be set up again."""
 
 
 class Worker:
@@ -61,17 +64,16 @@ class Worker:
     def __init__(
         self, client: Client, settings: WorkerSettings, model: Model | ModelChoice | None = None
     ) -> None:
-        self.settings = settings
-        self.status = Status(FieldWatch(unwatched=settings.step.reserved))
+        self.settings = self._given = settings
+        self.status = Status(FieldWatch())
         self._client = client
         self._join: Join | None = None
         choice = ModelChoice.exactly(model) if isinstance(model, Model) else model
         self._choice = choice or ModelChoice()
         self._choice.build()  # Options that cannot work are refused before any topic is made.
-        self._transaction = Transaction(client, settings)
         path = settings.checkpoint
         self._checkpoints = Checkpoints(path, settings) if path else None
-        self._is_stopping = self._is_finishing = self._has_doubted = False
+        self._is_stopping = self._is_finishing = False
         self._failures = 0
         self._surveyed_at = 0.0
 
@@ -85,20 +87,24 @@ class Worker:
 
     def run(self) -> None:
         """Work until stopped. Raises `StreamNBError` only for what retrying cannot mend."""
-        with ExitStack() as stack, suppress(_StopRequestedError):
-            self._start(stack)
-            with suppress(_StopRequestedError):
-                while not self._is_stopping and not self._has_reached_the_end():
-                    try:
-                        self._take_turn()
-                    except TransientError as error:
-                        self._recover(error)
-                    except NameTakenError as error:
-                        self._inputs.contest_name(error)
-                        self._recover(
-                            TransientError("the broker has fenced this group.instance.id")
-                        )
-            self._finish()
+        while True:
+            with ExitStack() as stack, suppress(_NewHabitsError):
+                with suppress(_StopRequestedError):
+                    self._start(stack)
+                    self._work()
+                    self._finish()
+                return
+
+    def _work(self) -> None:
+        with suppress(_StopRequestedError):
+            while not self._is_stopping and not self._has_reached_the_end():
+                try:
+                    self._take_turn()
+                except TransientError as error:
+                    self._recover(error)
+                except NameTakenError as error:
+                    self._inputs.contest_name(error)
+                    self._recover(TransientError("the broker has fenced this group.instance.id"))
 
     def _take_turn(self) -> None:
         self.status.pulse()
@@ -134,6 +140,7 @@ class Worker:
             self._forwarder.labels(labels, result)
             self._join.settle(joined, result)
         self.status.note(result)
+        self._doubts.observe(result.outcome)
         seconds = time.monotonic() - started
         self.status.on_timing("batch", seconds)
         self._inputs.pace(len(batch), seconds)
@@ -164,20 +171,7 @@ class Worker:
         if self._checkpoints:
             self._checkpoints.save_if_due(self._topics.answering.fold)
         self.status.report()
-        self._doubt_the_label(_RECORDS_BEFORE_DOUBT)
-
-    def _doubt_the_label(self, least: int) -> None:
-        """A mistyped --label is no error, since a record need not have one."""
-        settings, counts = self.settings, self.status.records
-        if self._has_doubted or settings.follow or settings.label_topic:
-            return
-        accepted = self.status.handled - counts["dead_letter"] - counts["tombstone"]
-        if accepted >= least and not (counts["learned"] or self.model.records):
-            self._has_doubted = True
-            log.warning(
-                "nothing is learned: no record so far has had the field %s; check --label",
-                shown(settings.step.label),
-            )
+        self._doubts.voice(self.status, self.model)
 
     def _survey_if_due(self, partitions: Sequence[Partition]) -> None:
         """Also before a commit: a paused worker may wake to a topic that was made again."""
@@ -213,6 +207,7 @@ class Worker:
             require(self._admin, topic, "it was deleted; start the worker again to create it")
         self._transaction.reopen()
         starts = self._inputs.resume(assignment, self._catch_up)
+        self._take_over_habits()
         if self._join:
             self._join.restore(starts, self._topics.own.fold.ledger, self._pulse)
         self._transaction.start_from(starts)
@@ -258,7 +253,8 @@ class Worker:
         client, settings = self._client, self.settings
         registry = Registry(client.properties) if client.properties.registry else None
         self._admin = stack.enter_context(closing(reach(client, settings.input)))
-        stack.callback(self._transaction.close)
+        self._transaction = stack.enter_context(closing(Transaction(client, settings)))
+        self._doubts, self.status.fields.unwatched = Doubts(settings), settings.step.reserved
         startup = Startup(
             client,
             self._admin,
@@ -272,6 +268,8 @@ class Worker:
             try:
                 with ExitStack() as attempt:
                     self._topics = attempt.enter_context(closing(startup.open()))
+                    self._take_over_habits()
+                    self._declare_habits()
                     self._get_ready(registry)
                     inputs = Inputs(client, self._admin, settings.group, settings.subscription)
                     self._inputs = attempt.enter_context(closing(inputs))
@@ -280,6 +278,19 @@ class Worker:
             except TransientError as error:
                 self._transaction.abandon()
                 self._back_off(error)
+
+    def _take_over_habits(self) -> None:
+        """Also on each resume, since a worker that joins may have brought an output."""
+        completed = self._given.completed(self._topics.own.fold.ledger.habits)
+        if completed != self.settings:
+            log.info("running as the group last did, with %s", completed.habits)
+            self.settings, self.status.is_ready = completed, False
+            raise _NewHabitsError
+
+    def _declare_habits(self) -> None:
+        habits = self._topics.own.fold.ledger.habits
+        if habits.updated(self._given.habits) != habits:
+            self._transaction.publish(pieces_of(Declaration({}, self._given.habits)))
 
     def _get_ready(self, registry: Registry | None) -> None:
         """The slow things, done before the group can be kept waiting for them."""
@@ -332,4 +343,4 @@ class Worker:
             {p: self._ends.get(p, 0) for p in assignment.partitions} if assignment else {}
         )
         self.status.report(is_last=True)
-        self._doubt_the_label(1)
+        self._doubts.voice(self.status, self.model, is_last=True)

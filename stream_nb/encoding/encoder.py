@@ -13,7 +13,7 @@ from stream_nb.arrays import Floats, Ints
 from stream_nb.encoding import numbers, terms
 from stream_nb.encoding.numbers import Numbers, any_outside, element_names
 from stream_nb.encoding.terms import Cells, Presences, Terms
-from stream_nb.encoding.values import is_gap, is_list, shown, to_flag, to_number, to_word
+from stream_nb.encoding.values import is_list, means_no_value, shown, to_flag, to_number, to_word
 from stream_nb.limits import MAX_MAGNITUDE, MAX_RECORD_BYTES
 from stream_nb.schema import COLUMNS, IGNORED, PRESENCE, Field, Schema
 from stream_nb.table import Block, Column, Table, dense, is_sparse
@@ -313,7 +313,8 @@ def _members(name: str, value: Any) -> list[tuple[str, str, float]]:
     if isinstance(value, dict):
         members = [(name, to_word(k), to_number(v)) for k, v in value.items() if v is not None]
     else:
-        members = [] if isinstance(value, str) and is_gap(value) else [("", name, to_number(value))]
+        is_blank = isinstance(value, str) and means_no_value(value)
+        members = [] if is_blank else [("", name, to_number(value))]
     if not all(0 <= count <= MAX_MAGNITUDE for _, _, count in members):
         raise ValueError
     return members

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from stream_nb.arrays import Ints, Keys, Letters
 from stream_nb.compiled import inlined
+from stream_nb.encoding.values import NO_VALUE
 from stream_nb.encoding.words import key_of, mixed, spell
 
 Roles = NDArray[np.uint8]
@@ -21,6 +22,8 @@ Roles = NDArray[np.uint8]
 ASCII = 128
 _GAP, _LETTER, _MARK, _JOINER, _UNSPACED, _SYMBOL = range(6)
 _SPACE, _CAPITAL_A = 32, 65
+_NO_VALUE = tuple(int.from_bytes(word.encode()) for word in NO_VALUE)
+_LONGEST_NO_VALUE = max(map(len, NO_VALUE))
 _LAST_IDEOGRAPH = 0x3FFFF
 _UNSPACED_BLOCKS = (
     (0x0E00, 0x0F00),  # Thai, Lao
@@ -65,6 +68,15 @@ def _role(roles: Roles, letter: np.uint32) -> int:
 
 
 @inlined
+def _means_no_value(text: Letters, start: int, end: int) -> bool:
+    packed = 0
+    for at in range(start, end):
+        letter = min(int(text[at]), 0xFF)
+        packed = packed << 8 | letter | 32 * (_CAPITAL_A <= letter < _CAPITAL_A + 26)
+    return packed in _NO_VALUE
+
+
+@inlined
 def split(
     text: Letters, at: int, end: int, seed: np.uint64, roles: Roles, pairs: bool,
     symbols_met: Ints, letters: Letters, spans: Ints, keys: Keys,
@@ -73,6 +85,8 @@ def split(
 
     Tokens are copied out with one space between them, so a pair is a span like any other.
     """
+    if end - at <= _LONGEST_NO_VALUE and _means_no_value(text, at, end):
+        return 0
     written = count = previous_start = 0
     previous_role, previous_end = _GAP, -1
     while at < end:

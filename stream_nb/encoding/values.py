@@ -10,6 +10,9 @@ from typing import Any
 
 import numpy as np
 
+# Whichever comes first, these must not make text of a number. "NA" is also a country and a region.
+NO_VALUE = ("n/a", "#n/a", "nan", "null")
+
 _FLAGS = dict.fromkeys(("true", "yes", "y", "t", "on"), 1.0) | dict.fromkeys(
     ("false", "no", "n", "f", "off"), 0.0
 )
@@ -50,8 +53,13 @@ def is_gap(value: Any) -> bool:
     return value is None or (isinstance(value, float | np.floating) and math.isnan(value))
 
 
+def means_no_value(value: Any) -> bool:
+    """A gap, or a word for one. Only to a category is such a word a value like any other."""
+    return is_gap(value) or (isinstance(value, str) and value[:5].lower() in NO_VALUE)
+
+
 def to_number(value: Any) -> float:
-    if is_gap(value):
+    if means_no_value(value):
         return math.nan
     if not (is_number(value) or isinstance(value, str)):
         raise ValueError

@@ -179,3 +179,16 @@ def test_one_file_for_each_class_is_calibrated_as_if_they_were_shuffled(cli):
 def test_an_input_is_never_overwritten(cli):
     write_csv("a.csv", RECORDS[:20])
     assert "is an input" in cli("learn a.csv --save ./a.csv", code=2).stderr
+
+
+def test_a_model_never_replaces_a_file_of_data(cli):
+    for name in ("a.csv", "b.csv"):
+        write_csv(name, RECORDS[:20])
+    assert "looks like data" in cli("learn a.csv --save b.csv", code=2).stderr
+
+
+def test_a_name_from_the_environment_may_hold_a_space(cli, monkeypatch):
+    monkeypatch.setenv("STREAM_NB_IGNORE", "first name,age")
+    write_csv("a.csv", [{"first name": "Ann", "age": 3, "x": 1, "label": "a"}])
+    cli("learn a.csv --save m.nb")
+    assert load("m.nb").kinds == {"x": "numeric"}

@@ -11,7 +11,7 @@ from pathlib import Path
 from consumers.step import Step, StepSettings
 from consumers.worker.entries import FORMAT, Base, Declaration, Delta, pieces_of
 from consumers.worker.fold import Fold
-from consumers.worker.ledger import Cut, Ledger, Range
+from consumers.worker.ledger import Cut, Habits, Ledger, Range
 from stream_nb import model_file
 from stream_nb.table import from_records
 from tests.kafka_side.traffic import Traffic, new_model
@@ -39,7 +39,7 @@ def main():
     publish(Base(ledger, model_file.dumps(new_model())))
     records = [traffic.record(labelled=1) for _ in range(30)]
     step, table = Step(fold.replica, StepSettings(id="id")), from_records(records)
-    publish(Declaration(step.new_kinds(table)))
+    publish(Declaration(step.new_kinds(table), Habits("out", "id", 60.0)))
     step.run(table)
     live, mistake = fold.replica.live.core, records.pop()
     taken = live.prepare(from_records([mistake]), [mistake["label"]], reserved=("id", "label"))

@@ -9,6 +9,7 @@ from consumers.step import StepSettings
 from consumers.worker.ledger import HistoryError
 from stream_nb import NaiveBayes
 from stream_nb.decisions import Decisions
+from stream_nb.errors import OptionError
 from tests.kafka_side.audit import notes_of
 from tests.kafka_side.traffic import fitted, new_model
 from tests.kafka_side.tripwire import COMMIT_STEPS
@@ -62,9 +63,23 @@ def test_late_early_repeated_and_corrected_labels_across_restarts(scene, late):
 
     assert counts(scene.run(**late, label_wait=AT_ONCE)) == {"expired": 100}
     send_labels(scene, events[:5], "review")
-    scene.run(**late)
+    scene.run(**late, label_wait=3600)
     assert counts(scene.run(**late, label_wait=AT_ONCE)) == {"unmatched": 5}
     scene.check()
+
+
+def test_a_restart_without_the_wait_keeps_the_groups_last(scene, late):
+    scene.feed(10, labelled=0)
+    scene.run(**late, label_wait=60)
+    scene.run(**late, label_wait=7 * 86_400)
+    assert scene.run(**late).settings.wait == 7 * 86_400
+
+
+def test_a_default_label_that_misspells_a_class_is_refused(scene, late):
+    seed = scene.folder / "seed.nb"
+    fitted(scene.feed(50)).save(seed)
+    with pytest.raises(OptionError, match='"OK" is nearly the model\'s class "ok"'):
+        scene.run(**late, default_label="OK", from_model=seed, start_at="latest")
 
 
 def test_an_id_labelled_spam_once_and_ham_three_times_is_one_ham(scene, late):
@@ -198,7 +213,7 @@ def test_with_only_rare_positives_labelled_it_learns_the_prior_and_catches_as_ma
     assert model.class_count_.tolist() == [30, 14_970]
 
     scene.send(events[15_000:])
-    scene.run(**options)
+    scene.run(**options, label_wait=3600)
     flagged = {answer["id"] for answer in scene.answers() if answer["prediction"] == "fraud"}
     offline = NaiveBayes().fit(records[:15_000], np.where(is_fraud[:15_000], "fraud", "ok"))
     wanted = set(15_000 + np.flatnonzero(offline.predict_proba(records[15_000:])[:, 0] >= 0.02))

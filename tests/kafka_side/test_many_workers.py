@@ -2,11 +2,13 @@
 
 import pickle
 import threading
+import time
 
 import pytest
 
 from consumers.kafka.client import NameTakenError
 from consumers.kafka.topics import TopicError
+from consumers.worker import startup
 from stream_nb import NaiveBayes, load
 from tests.kafka_side.audit import assert_each_answered_once, notes_of
 from tests.kafka_side.traffic import fitted
@@ -70,10 +72,11 @@ def test_workers_that_together_pass_a_limit_leave_a_model_that_opens(scene):
     assert list(pickle.loads(pickle.dumps(scene.model())).kinds.values()) == ["numeric[60000]"]
 
 
-def test_a_follower_answers_with_the_leaders_model_and_learns_nothing(scene):
+def test_a_follower_answers_with_the_leaders_model_and_learns_nothing(scene, monkeypatch):
     follower = {"group": f"{scene.group}-f", "input": f"{scene.group}.asked", "follow": scene.group}
     question = scene.traffic.record(labelled=1)
     scene.send([question], follower["input"])
+    monkeypatch.setattr(startup, "_FOLLOWERS_PATIENCE", 0)
     with pytest.raises(TopicError, match="ever run"):
         scene.run(**follower)
 
@@ -94,6 +97,26 @@ def test_a_follower_answers_with_the_leaders_model_and_learns_nothing(scene):
     assert late["probabilities"] == pytest.approx(expected)
     assert early["probabilities"] != late["probabilities"]
     assert_same_statistics(load(scene.folder / "copy.nb"), fitted(scene.records))
+
+
+def test_a_follower_waits_for_a_group_that_is_only_just_starting(scene, monkeypatch):
+    monkeypatch.setattr(startup, "_FOLLOWERS_PATIENCE", 100)
+    scene.feed(100)
+    follower = scene.start(group=f"{scene.group}-f", follow=scene.group)
+    time.sleep(3)
+    scene.run(output=None)
+    follower.until_learned(scene.labelled)
+
+
+def test_a_worker_that_only_learns_starts_to_answer_when_one_with_an_output_joins(scene):
+    scene.feed(0)
+    quiet = scene.start(output=None)
+    quiet.until(lambda: quiet.status.is_ready)
+    other = scene.start()
+    quiet.until(lambda: other.status.is_ready and quiet.worker.settings.output)
+    scene.feed(300)
+    quiet.until(lambda: len(scene.answers()) == 300)
+    scene.check()
 
 
 def test_a_worker_whose_name_is_taken_exits(scene):

@@ -96,3 +96,8 @@ def test_a_mistaken_property_is_named(client_name, pair):
     with pytest.raises(OptionError, match=pair.partition("=")[0]) as caught:
         connect(properties, client_name).admin()
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_missing_certificate_is_named():
+    with pytest.raises(OptionError, match=r"ssl\.ca\.location: there is no file nosuch\.pem"):
+        Properties("localhost:1", {"ssl.ca.location": "nosuch.pem"})

@@ -130,6 +130,14 @@ def check_a_missing_right_stops_a_worker(secured, client_name):
         worker_on(secured.client(client_name), name).run()
 
 
+def check_a_user_with_no_rights_is_told_of_the_topic(secured, client_name):
+    put(secured.superuser, "closed", readings(1))
+    with closing(secured.client(client_name).admin()) as admin:
+        time.sleep(1)  # For any refusal of the client itself to arrive.
+        with pytest.raises(RefusedError, match=r"(?i)closed.*topic.?authorization"):
+            admin.describe("closed")
+
+
 def check_a_login(secured, client_name, mechanism):
     with closing(secured.client(client_name, mechanism).admin()) as admin:
         assert admin.describe(f"allowed-{client_name}")
@@ -155,6 +163,9 @@ def test_both_clients_on_a_secured_broker(subtests, caplog, capfd):
     caplog.set_level(logging.DEBUG, "consumers")
     with ExitStack() as stack:
         secured = Secured(started(stack, secure=True), stack.enter_context(token_endpoint()))
+        for client_name in CLIENTS:
+            with subtests.test("no rights", client=client_name):
+                check_a_user_with_no_rights_is_told_of_the_topic(secured, client_name)
         for client_name in CLIENTS:
             with subtests.test("documented rights", client=client_name):
                 check_a_worker_runs_with_the_documented_rights(secured, client_name)

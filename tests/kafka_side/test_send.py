@@ -47,6 +47,16 @@ def test_json_lines_arrive_unchanged_with_their_keys(send, reader, name, opened)
     assert len(opened(reader.admin()).describe(name).partitions) == 3
 
 
+def test_a_column_of_codes_keeps_zeros_that_first_come_late(send, reader, name):
+    content = b"zip,n\n" + b"10115,1\n" * 1200 + b"01234,2\n"
+    assert send("zips.csv", content, "--category", "zip").exit_code == 0
+    assert {record["zip"] for record in records_in(reader, name)} == {"10115", "01234"}
+
+
+def test_a_key_that_no_record_has_is_refused(send):
+    assert 'field "idd"' in send("a.jsonl", b'{"id": 1}\n{"id": 2}\n', "--key", "idd").stderr
+
+
 def test_a_bad_row_is_named_with_how_many_were_sent(send, reader, name):
     result = send("rows.csv", b"a,label\n1,x\n2,y\n3,x,extra\n4,y\n")
     assert result.exit_code == 1

@@ -53,6 +53,26 @@ def test_a_mistyped_label_field_is_pointed_out_once(scene, caplog):
     assert caplog.text.count('no record so far has had the field "lable"') == 1
 
 
+def test_mistyped_options_and_labels_are_pointed_out(scene, caplog):
+    caplog.set_level("INFO", "consumers")
+    seed = scene.folder / "seed.nb"
+    fitted(scene.feed(100)).save(seed)
+    scene.run(
+        group=f"{scene.group}-2", step=StepSettings("lable"), from_model=seed, start_at="earliest"
+    )
+    scene.send([{"note": "x", "label": "Fraud"}, b"[]"])
+    scene.run(model=new_model(text="bdy"), step=StepSettings(id="idd"))
+    for words in ('field "lable"', 'field "idd"', 'matches "bdy"', '"Fraud"', "a JSON object"):
+        assert words in caplog.text
+
+
+def test_a_restart_without_the_output_or_the_id_carries_on_with_them(scene):
+    scene.feed(100)
+    scene.run()
+    scene.feed(100)
+    scene.check(scene.run(output=None, step=StepSettings()).model)
+
+
 def test_without_an_output_it_only_learns(scene):
     scene.feed(300)
     assert_same_statistics(scene.run(output=None).model, fitted(scene.records))

@@ -150,3 +150,21 @@ def test_workers_that_together_pass_the_limit_of_classes_keep_them_all_and_take_
     assert len(model.classes_) == model.records == 1200
     with pytest.raises(InputError, match="limit of 1,000 classes"):
         model.learn_one({"x": 1}, "c")
+
+
+@pytest.mark.parametrize("word", ["N/A", "#n/a", "NaN", "null", "NULL"])
+@pytest.mark.parametrize("value", [12.5, "some words"])
+def test_a_word_for_no_value_is_a_gap_and_decides_no_kind(word, value):
+    records, labels = [{"x": word}, {"x": value}, {"x": word}], [0, 1, 1]
+    expected = statistics(NaiveBayes().fit([{}, {"x": value}, {}], labels))
+    by_row = NaiveBayes()
+    for record, label in zip(records, labels, strict=True):
+        by_row.learn_one(record, label)
+    assert statistics(by_row) == statistics(NaiveBayes().fit(records, labels)) == expected
+
+
+def test_a_word_for_no_value_is_a_declared_category_like_any_other():
+    model = NaiveBayes(category="x")
+    model.learn_one({"x": "null"}, "none")
+    model.learn_one({"x": "other"}, "some")
+    assert model.predict([{"x": "null"}, {"x": "other"}]).tolist() == ["none", "some"]

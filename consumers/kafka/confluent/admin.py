@@ -25,7 +25,8 @@ from consumers.kafka.properties import Properties
 class ConfluentAdmin(Admin):
     def __init__(self, properties: Properties) -> None:
         self._connections = Connections(properties)
-        self._admin = self._connections.open(ck_admin.AdminClient)
+        # It is a producer inside, and an idempotent one would need a right to write at once.
+        self._admin = self._connections.open(ck_admin.AdminClient, enable__idempotence=None)
 
     def _results(self, doing: str, futures: Mapping[Any, Any], allow: int = 0) -> dict[Any, Any]:
         with self._connections.doing(doing):

@@ -81,7 +81,7 @@ class Join:
             window = self._windows[number]
             tick = self._add(batch, row, changes[number])
             if tick or window.nbytes > bound:
-                deadline = tick.time - settings.label_wait * 1000 if tick else -math.inf
+                deadline = tick.time - settings.wait * 1000 if tick else -math.inf
                 if cut := window.cut(batch.offsets[row], deadline, bound, changes[number]):
                     result.cuts.append(cut)
         for number, found in changes.items():
@@ -127,9 +127,9 @@ class Join:
     def keep_house(self, ledger: Ledger) -> None:
         """Between transactions: let time pass, and trim what no replay needs."""
         settings, now = self._settings, time.time()
-        pause = max(settings.label_wait / _TICKS_IN_A_WAIT, _LEAST_TICK)
+        pause = max(settings.wait / _TICKS_IN_A_WAIT, _LEAST_TICK)
         if self._mark is None and now - self._ticked_at >= pause:
-            deadline = (now - settings.label_wait) * 1000
+            deadline = (now - settings.wait) * 1000
             if any(window.has_any_before(deadline) for window in self._windows.values()):
                 self._mark = self._marked()
         if self._mark and ledger.covers(self._mark.ends):
