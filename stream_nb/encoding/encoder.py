@@ -193,28 +193,30 @@ class Encoder:
         """Categories that are numbers. In the preset they are codes, as in scikit-learn."""
         are_codes, rows, owners, codes = numbers.as_codes(block.matrix, block.rows)
         if are_codes:
-            self._add_code_cells(block.names, rows, owners, codes)
+            cells = Cells(self._table.size, block.names, rows, owners, np.arange(len(rows)))
+            extents_of = functools.partial(self._extents, block.names)
+            self._terms["category"].append(terms.from_code_columns(cells, codes, extents_of))
         else:
             self._add_as_they_came(block)
 
-    def _add_code_cells(
-        self, names: tuple[str, ...], rows: Ints, owners: Ints, codes: Ints
-    ) -> None:
+    def _extents(self, names: tuple[str, ...], owners: Ints, codes: Ints) -> Ints:
         options = self._schema.options
         extents = codes + 1 if options.preset else np.zeros_like(codes)
         if options.min_categories:
             listed = [name for name, f in self._schema.fields.items() if f.kind == "category"]
             least = dict(zip(listed, np.resize(options.min_categories, len(listed)), strict=True))
             extents = np.maximum(extents, np.array([least[name] for name in names])[owners])
-        cells = Cells(self._table.size, names, rows, owners, np.arange(len(rows)))
-        self._terms["category"].append(terms.from_codes(cells, codes, extents))
+        return extents
 
     def _add_categories(self, column: Column, misfit: numbers.Misfit) -> None:
         rows, words = _strings(column, _tags, misfit)
         if self._schema.options.preset and any(map(str.isdecimal, words)):
             is_code = np.array([w.isdecimal() and len(w) < 16 and w == str(int(w)) for w in words])
             codes = np.array(words, object)[is_code].astype(np.int64)
-            self._add_code_cells((column.name,), rows[is_code], np.zeros_like(codes), codes)
+            names, owners = (column.name,), np.zeros_like(codes)
+            cells = Cells(self._table.size, names, rows[is_code], owners, np.arange(len(codes)))
+            extents = self._extents(names, owners, codes)
+            self._terms["category"].append(terms.from_codes(cells, codes, extents))
             rows, words = rows[~is_code], np.array(words, object)[~is_code].tolist()
         self._words["category"].add(column.name, rows, words)
 

@@ -4,7 +4,7 @@ The model's vocabulary is consulted once for each distinct word, so cost follows
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,8 @@ from stream_nb.encoding.words import (
     spell_numbers,
 )
 from stream_nb.table import Block, dense
+
+Extents = Callable[[Ints, Ints], Ints]  # From cells' fields and codes.
 
 _NO_ROLES = np.empty(0, np.uint8)
 _NO_FLOATS = np.empty(0)
@@ -74,6 +76,25 @@ def from_words(cells: Cells, words: Sequence[str], counts: Floats = _NO_FLOATS) 
 def from_codes(cells: Cells, codes: Ints, extents: Ints, counts: Floats = _NO_FLOATS) -> Terms:
     """From whole numbers below 1e15. An extent of 0 makes one a word like any other."""
     return _collected(cells, *spell_numbers(codes), counts, extents)
+
+
+def from_code_columns(cells: Cells, codes: Ints, extents_of: Extents) -> Terms:
+    """As `from_codes`, for cells in row order with at most one of each field in a row.
+
+    Codes are usually few and small, and then each distinct one is spelled only once.
+    """
+    span = int(codes.max(initial=0)) + 1
+    if 8 * span * len(cells.fields) > len(codes):
+        return from_codes(cells, codes, extents_of(cells.field, codes))
+    keys = cells.field * span + codes
+    is_used = np.bincount(keys) > 0
+    fields, used = np.divmod(np.flatnonzero(is_used), span)
+    each = np.arange(len(used))
+    distinct = Cells(len(used), cells.fields, each, fields, each)
+    words = from_codes(distinct, used, extents_of(fields, used)).words
+    starts = np.append(0, np.bincount(cells.row, minlength=cells.size).cumsum())
+    word = (is_used.cumsum() - 1).astype(np.uint32).take(keys)
+    return Terms(starts, word, np.ones((1, len(keys))), words)
 
 
 def from_named_columns(size: int, rows: Ints, matrix: Floats, names: tuple[str, ...]) -> Terms:
