@@ -21,7 +21,7 @@ from stream_nb.likelihoods.base import ROUNDING
 from stream_nb.memory import NOTHING, Memory, Passage
 from stream_nb.options import Options
 from stream_nb.packing import Saved, pack, unpack
-from stream_nb.priors import NEXT_PROBE, RECORDS
+from stream_nb.priors import RECORDS
 from stream_nb.schema import IGNORED, Field, Schema
 from stream_nb.table import Table
 
@@ -56,14 +56,6 @@ class Core:
     @property
     def nbytes(self) -> int:
         return sum(own.nbytes for memory in self.memories for own in memory.likelihoods.values())
-
-    def unjudged_records(self) -> int:
-        """The size of the largest class that tuning should have looked at, and never could."""
-        memory = self.memories[0]
-        if self.options.half_life is not None or not memory.tuner.is_active or len(self.order) < 2:
-            return 0
-        state = memory.weights.state
-        return int(state[RECORDS, state[NEXT_PROBE] == 0].max(initial=0))
 
     def prepare(
         self,

@@ -38,6 +38,7 @@ class FileRun:
         self.settings = settings
         self.step = Step(model, settings)
         self.skipped = 0
+        self.class_changes = 0  # From one learned row to the next.
         self._reading = reading
         self._skip_bad_rows = skip_bad_rows
         self._decoder = JsonDecoder(settings.root, (*settings.reserved, *settings.copy))
@@ -126,6 +127,8 @@ class FileRun:
         outcome = self.step.run(table, learn=learn, answer=answer)
         self.refuse(chunk.refused | refusals_by_place(chunk, outcome))
         if learn:
+            labels = outcome.labels[outcome.labels >= 0]
+            self.class_changes += int((labels[1:] != labels[:-1]).sum())
             self.check_spellings(self.model.core.labels.values, chunk, table)
             if isinstance(chunk, JsonChunk):
                 self._notice_quoted_numbers(table, known)

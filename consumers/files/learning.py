@@ -30,6 +30,7 @@ class Bookmark(msgspec.Struct, forbid_unknown_fields=True):
     files: list[str | None]  # A fingerprint of each file begun, or None for a stream.
     place: int | None = None  # The last line learned of the last of them; None if it is done.
     learned: int = 0  # From these files. A model that began from another holds more.
+    class_changes: int = 0
 
 
 def checkpoint_path(save: Path) -> Path:
@@ -78,7 +79,7 @@ def learn_files(
     """`save` is written only at the end. Until then, a checkpoint is, every `interval` seconds."""
     bookmark = start or Bookmark(run.settings.label, [])
     checkpoint, due = checkpoint_path(save), time.monotonic() + interval
-    unlabelled = 0
+    unlabelled, run.class_changes = 0, bookmark.class_changes
     for path in paths[len(bookmark.files) - (bookmark.place is not None) :]:
         learned_up_to, labelled = bookmark.place or 0, 0
         if bookmark.place is None:
@@ -90,6 +91,7 @@ def learn_files(
                 learned = int((labels >= 0).sum())
                 labelled, bookmark.learned = labelled + learned, bookmark.learned + learned
                 unlabelled += len(labels) - learned
+                bookmark.class_changes = run.class_changes
                 if len(chunk) and time.monotonic() >= due and None not in bookmark.files:
                     bookmark.place = int(chunk.places[-1])
                     model_file.write(checkpoint, run.model, msgspec.to_builtins(bookmark))

@@ -17,7 +17,7 @@ from stream_nb.model import Model
 
 log = logging.getLogger(__name__)
 
-_LEAST_UNJUDGED = 100  # Records of one class.
+_LEAST_MIXING = 0.05  # The class's changes from row to row, as a share of a shuffled file's.
 _SAMPLE_RECORDS, _SAMPLE_BYTES = 30_000, 32 << 20
 _ROWS_AT_A_TIME = 1000
 
@@ -27,7 +27,7 @@ Part = Callable[[Iterator[Chunk]], Iterator[Chunk]]
 def retune_if_sorted(run: FileRun, paths: Sequence[str], learned: Part = iter) -> None:
     """The model must hold these files and nothing else: of each, the part that was `learned`."""
     model = run.model
-    if model.core.unjudged_records() < _LEAST_UNJUDGED or not all(map(os.path.isfile, paths)):
+    if not _is_sorted(model, run.class_changes) or not all(map(os.path.isfile, paths)):
         return
     log.info("the records are sorted by class, so a shuffled sample is read for tuning")
     messages = _sample(run, paths, learned)
@@ -38,6 +38,13 @@ def retune_if_sorted(run: FileRun, paths: Sequence[str], learned: Part = iter) -
         lines = messages[start : start + _ROWS_AT_A_TIME]
         step.run(run.table(JsonChunk(lines, np.arange(len(lines)))), answer=False)
     model.core.memory.tuner.adopt(shuffled.core.memory.tuner)
+
+
+def _is_sorted(model: Model, changes: int) -> bool:
+    if model.options.half_life is not None or not model.core.memory.tuner.is_active:
+        return False
+    shares = model.class_count_ / model.records
+    return bool(changes + 1 < _LEAST_MIXING * model.records * (1 - shares @ shares))
 
 
 def _sample(run: FileRun, paths: Sequence[str], learned: Part) -> list[bytes]:

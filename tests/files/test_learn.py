@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -166,14 +167,20 @@ def test_a_model_that_is_added_to_keeps_its_memory_unless_given_another(cli):
     assert [load(name).options.max_memory for name in ("same.nb", "more.nb")] == [2**20, 2**30]
 
 
-def test_one_file_for_each_class_is_calibrated_as_if_they_were_shuffled(cli):
-    (X, y), (test_X, test_y) = echoes(4000, 0), echoes(4000, 1)
-    for label in (0, 1):
-        pl.DataFrame(X[y == label]).with_columns(label=label).write_csv(f"{label}.csv")
+@pytest.mark.parametrize(
+    ("size", "strays", "within"), [(4000, 0, 0.05), (4000, 1, 0.05), (190, 0, 0.1)]
+)
+def test_one_file_for_each_class_is_calibrated_as_if_they_were_shuffled(cli, size, strays, within):
+    (X, y), (test_X, test_y) = echoes(size, 0), echoes(4000, 1)
+    files = np.where(np.arange(size) == y.argmax(), 1 - strays, y)
+    for file in (0, 1):
+        pl.DataFrame(X).with_columns(label=y).filter(files == file).write_csv(f"{file}.csv")
     cli("learn 0.csv 1.csv --save m.nb")
     model, frame = load("m.nb"), pl.DataFrame(test_X)
     assert_same_statistics(model, NaiveBayes().fit(pl.DataFrame(X), y))
-    assert abs(model.predict_proba(frame).max(1).mean() - model.score(frame, test_y)) < 0.05
+    assert abs(model.predict_proba(frame).max(1).mean() - model.score(frame, test_y)) < max(
+        0.05, size**-0.5
+    )
 
 
 def test_an_input_is_never_overwritten(cli):
