@@ -24,6 +24,8 @@ _ONE_ROW = np.zeros(1, np.int64)
 class RowPlan:
     """Reading raises struct.error or TypeError at a value that is not plainly of its kind."""
 
+    ignored: tuple[Any, ...]  # Keys. An object under one could hold a field that is not ignored.
+
     @classmethod
     def of(cls, keys: tuple[Any, ...], core: Core) -> Self | None:
         """None unless every field is a known number, text, category or flag, or is ignored."""
@@ -36,18 +38,14 @@ class RowPlan:
             field = schema.fields.get(name) or (Field(IGNORED) if schema.ignores(name) else None)
             if field not in by_kind:
                 return None
-            # An ignored object could hold a field that is not.
-            if (
-                schema.has_fields_in(name)
-                if field.kind == IGNORED
-                else field.kind not in likelihoods
-            ):
+            if field.kind != IGNORED and field.kind not in likelihoods:
                 return None
             if field.kind == "category" and core.options.preset:  # Its numbers are codes.
                 return None
             by_kind[field][name] = key
-        numbers, texts, categories, flags, _ = by_kind.values()
+        numbers, texts, categories, flags, ignored = by_kind.values()
         plan = cls(core, keys, numbers, texts, categories, flags)
+        plan.ignored = tuple(ignored.values())
         return plan if numbers.keys() <= set(plan.columns) else None
 
     def __init__(

@@ -71,6 +71,9 @@ class RowLane:
             plan = self._replan(tuple(x))
             if plan is None:
                 return self._pass_plainer(x, label, weight, trials, out)
+        for key in plan.ignored:
+            if isinstance(x[key], dict):
+                return self._pass_plainer(x, label, weight, trials, out)
         own, texts, words, flags = plan.gaussian, None, None, None
         try:
             values = plan.pack(*plan.numbers(x))

@@ -3,7 +3,7 @@
 import math
 import reprlib
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -61,6 +61,8 @@ def means_no_value(value: Any) -> bool:
 def to_number(value: Any) -> float:
     if means_no_value(value):
         return math.nan
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     if not (is_number(value) or isinstance(value, str)):
         raise ValueError
     try:

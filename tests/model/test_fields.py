@@ -2,7 +2,7 @@
 
 import logging
 import pickle
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -168,3 +168,17 @@ def test_a_word_for_no_value_is_a_declared_category_like_any_other():
     model.learn_one({"x": "null"}, "none")
     model.learn_one({"x": "other"}, "some")
     assert model.predict([{"x": "null"}, {"x": "other"}]).tolist() == ["none", "some"]
+
+
+def test_an_object_in_a_field_that_was_left_out_counts_by_row_as_in_a_batch():
+    records = [{"x": 1, "id": 1}] * 2 + [{"x": 1, "id": {"by": by}} for by in ("ann", "bob") * 3]
+    labels, by_row = [0, 1] * 4, NaiveBayes()
+    for record, label in zip(records, labels, strict=True):
+        by_row.learn_one(record, label)
+    assert statistics(by_row) == statistics(NaiveBayes().fit(records, labels))
+    assert by_row.predict_one(records[-1]) == 1
+
+
+def test_a_duration_is_a_number_of_seconds():
+    found = statistics(NaiveBayes().fit([{"took": timedelta(minutes=2)}], [0]))
+    assert found["numeric", "0", "took", "mean"] == 120
