@@ -40,6 +40,8 @@ class StepSettings:
     top: int | None = None  # How many classes' probabilities an answer lists.
 
     def __post_init__(self) -> None:
+        if self.id in ("", self.label):
+            raise OptionError("--id must name a field, and not the label's")
         shares = list((self.prior or {}).values())
         if min(shares, default=1) <= 0 or sum(shares) > 1 + 1e-9:
             raise OptionError("each --prior must be over 0, and together at most 1")

@@ -49,8 +49,8 @@ class Doubts:
             return
         if status.records["learned"]:
             for pattern in model.core.schema.unmatched():
-                yield f"no field so far matches {shown(pattern)}, whose kind is declared"
-        elif accepted >= _ENOUGH_RECORDS or settings.from_model or not model.records:
+                yield f"no value so far has been learned for the declared field {shown(pattern)}"
+        elif not model.records or (settings.from_model and accepted >= _ENOUGH_RECORDS):
             yield (
                 f"nothing is learned: no record so far has had the field {shown(step.label)};"
                 " check --label"

@@ -27,7 +27,7 @@ from consumers.worker.group_topics import check_identities, room_in
 from consumers.worker.inputs import Inputs
 from consumers.worker.late_labels import Forwarder, Join
 from consumers.worker.late_labels.learning import Learner
-from consumers.worker.ledger import Ledger
+from consumers.worker.ledger import Habits, Ledger
 from consumers.worker.processor import Processor
 from consumers.worker.registry import Registry
 from consumers.worker.result import Result
@@ -66,7 +66,7 @@ class Worker:
     ) -> None:
         self.settings = self._given = settings
         self.status = Status(FieldWatch())
-        self._client = client
+        self._client, self._undeclared = client, settings.habits
         self._join: Join | None = None
         choice = ModelChoice.exactly(model) if isinstance(model, Model) else model
         self._choice = choice or ModelChoice()
@@ -288,9 +288,11 @@ class Worker:
             raise _NewHabitsError
 
     def _declare_habits(self) -> None:
+        """Once in a worker's life, or an old worker would undo a newer one's."""
         habits = self._topics.own.fold.ledger.habits
-        if habits.updated(self._given.habits) != habits:
-            self._transaction.publish(pieces_of(Declaration({}, self._given.habits)))
+        if habits.updated(self._undeclared) != habits:
+            self._transaction.publish(pieces_of(Declaration({}, self._undeclared)))
+        self._undeclared = Habits()
 
     def _get_ready(self, registry: Registry | None) -> None:
         """The slow things, done before the group can be kept waiting for them."""

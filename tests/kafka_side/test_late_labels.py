@@ -75,6 +75,17 @@ def test_a_restart_without_the_wait_keeps_the_groups_last(scene, late):
     assert scene.run(**late).settings.wait == 7 * 86_400
 
 
+def test_an_older_worker_does_not_undo_a_newer_ones_wait(scene, late):
+    scene.feed(0)
+    older = scene.start(**late, label_wait=60, output=None)
+    older.until(lambda: older.status.is_ready)
+    newer = scene.start(**late, label_wait=3600)
+    older.until(lambda: older.worker.settings.output and older.status.is_ready)
+    older.stop()
+    newer.stop()
+    assert scene.run(**late).settings.wait == 3600
+
+
 def test_a_default_label_that_misspells_a_class_is_refused(scene, late):
     seed = scene.folder / "seed.nb"
     fitted(scene.feed(50)).save(seed)

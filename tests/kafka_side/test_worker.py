@@ -56,13 +56,13 @@ def test_a_mistyped_label_field_is_pointed_out_once(scene, caplog):
 def test_mistyped_options_and_labels_are_pointed_out(scene, caplog):
     caplog.set_level("INFO", "consumers")
     seed = scene.folder / "seed.nb"
-    fitted(scene.feed(100)).save(seed)
+    fitted(scene.feed(1000)).save(seed)
     scene.run(
         group=f"{scene.group}-2", step=StepSettings("lable"), from_model=seed, start_at="earliest"
     )
     scene.send([{"note": "x", "label": "Fraud"}, b"[]"])
     scene.run(model=new_model(text="bdy"), step=StepSettings(id="idd"))
-    for words in ('field "lable"', 'field "idd"', 'matches "bdy"', '"Fraud"', "a JSON object"):
+    for words in ('field "lable"', 'field "idd"', 'field "bdy"', '"Fraud"', "a JSON object"):
         assert words in caplog.text
 
 
