@@ -178,9 +178,7 @@ def test_one_file_for_each_class_is_calibrated_as_if_they_were_shuffled(cli, siz
     cli("learn 0.csv 1.csv --save m.nb")
     model, frame = load("m.nb"), pl.DataFrame(test_X)
     assert_same_statistics(model, NaiveBayes().fit(pl.DataFrame(X), y))
-    assert abs(model.predict_proba(frame).max(1).mean() - model.score(frame, test_y)) < max(
-        0.05, size**-0.5
-    )
+    assert abs(model.predict_proba(frame).max(1).mean() - model.score(frame, test_y)) < within
 
 
 def test_an_input_is_never_overwritten(cli):
