@@ -22,6 +22,8 @@ for start in range(0, 10_000_000, 10_000):
     texts = [" ".join(words[at::1000]) for at in range(1000)]
     model.partial_fit(texts, [0, 1] * 500)
 assert model.core.evicted_words
+# Not getrusage, whose peak includes that of the parent.
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 _CONSTANT_MIB = 250  # Python, numpy, numba and the batch.
 
@@ -54,21 +56,17 @@ def run(repeats: int) -> list[Row]:
             Row("Start-up", f"Compiling for the first-ever {name}", "s", [compiling], target=15)
         )
     for cap in (256, 1024):
-        peak = _python("-c", _TEN_MILLION_WORDS.format(cap))[1]
+        peak = int(_python("-c", _TEN_MILLION_WORDS.format(cap))[1]) / 1024
         name = f"Ten million distinct words, `max_memory` {cap:,} MiB"
         rows.append(Row("Peak memory", name, "MiB", [peak], target=cap + _CONSTANT_MIB))
     return rows
 
 
-def _python(*arguments: str, **environment: str) -> tuple[float, float]:
-    """Seconds, and peak MiB as Linux reports it."""
+def _python(*arguments: str, **environment: str) -> tuple[float, bytes]:
+    """Seconds, and what it printed."""
     started = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *arguments], stdout=subprocess.DEVNULL, env=os.environ | environment
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    printed = subprocess.check_output([sys.executable, *arguments], env=os.environ | environment)
+    return time.perf_counter() - started, printed
 
 
 if __name__ == "__main__":
