@@ -99,6 +99,14 @@ class ModelTopic:
         for batch in self._batches(self.fold.cursor, self._offset(LATEST), patience):
             self._fold_all(batch)
 
+    def catch_up_past_trims(self, patience: float = STALL) -> None:
+        """For a reader with no work in hand, whose fold may therefore be replaced."""
+        while True:
+            try:
+                return self.catch_up(patience)
+            except OffsetLostError:
+                self.doubt()
+
     def doubt(self) -> None:
         """After a failure: a poll may have been lost, so the next catch-up seeks first."""
         self._must_seek = True

@@ -332,10 +332,10 @@ class Worker:
         try:
             if self._transaction.is_open and assignment and assignment is self._inputs.assignment:
                 self._commit(assignment)
-            if assignment and not self._transaction.is_open:
+            if (assignment or self._checkpoints) and not self._transaction.is_open:
                 for topic in self._topics.each:
-                    topic.catch_up(_PATIENCE_AT_EXIT)
-                if (self.settings.input, 0) in assignment.partitions:
+                    topic.catch_up_past_trims(_PATIENCE_AT_EXIT)
+                if assignment and (self.settings.input, 0) in assignment.partitions:
                     self._snapshots.finish()
         except (TransientError, NameTakenError) as error:
             log.warning("%s; the next worker will carry on from the last commit", error)

@@ -90,7 +90,8 @@ def test_a_kill_at_each_step_of_a_snapshot_loses_nothing(scene):
     scene.check(scene.run().model)
 
 
-def test_a_reader_that_falls_behind_a_trim_loads_the_snapshot(scene):
+@pytest.mark.parametrize("stops_at_once", [False, True])
+def test_a_reader_that_falls_behind_a_trim_loads_the_snapshot(scene, stops_at_once):
     scene.feed(100)
     leader = scene.start(**EAGER)
     leader.until_learned(scene.labelled)
@@ -107,8 +108,10 @@ def test_a_reader_that_falls_behind_a_trim_loads_the_snapshot(scene):
         leader.until(feed_until(scene, lambda end=end: first_offset(scene) > end + 6))
     leader.until_learned(scene.labelled)
     leader.stop()
+    earlier = len(follower.log)
     follower.signal(signal.SIGCONT)
-    eventually(lambda: "reading" in follower.log.partition("fell behind")[2])
+    if not stops_at_once:
+        eventually(lambda: "reading" in follower.log[earlier:].partition("fell behind")[2])
     follower.signal(signal.SIGTERM)
     assert follower.wait() == 0
     assert_same_statistics(load(scene.folder / "copy.nb"), fitted(scene.records))

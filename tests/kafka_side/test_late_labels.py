@@ -121,11 +121,11 @@ def test_an_outage_longer_than_the_wait_loses_no_label(scene, late):
     relabel(scene, events[:50], "fraud")
     running = scene.start(**late, label_wait=AT_ONCE, default_label="ok")
     running.until_learned(200)
+    running.until(lambda: all(scene.wire.offsets(f"{scene.group}.join", "earliest")))
     for event in events[50:]:
         event["label"] = "ok"
     scene.check(running.stop().model)
     assert counts(running) == {"joined": 50, "expired": 150, "defaulted": 150}
-    assert all(scene.wire.offsets(f"{scene.group}.join", "earliest"))
 
 
 def test_waiting_events_survive_kills_and_rebalances(scene, late):
