@@ -1,4 +1,7 @@
-PYTHON ?= python3
+# The pinned Python if it is installed, or else the usual one. That is asked from outside this
+# folder, where a version manager would insist on the pin.
+WHERE := -c 'import sys; print(sys.executable)'
+PYTHON ?= $(shell python$$(cat .python-version) $(WHERE) 2>/dev/null || (cd / && python3 $(WHERE)))
 BIN := .venv/bin
 
 .PHONY: demo test lint kafka benchmark
@@ -16,7 +19,7 @@ lint: .venv/.has-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-# Apache Kafka on 127.0.0.1:9092 until Ctrl-C. It needs Java 17 and Maven.
+# Apache Kafka on 127.0.0.1:9092 until Ctrl-C. It needs Java 25 and Maven.
 kafka: .venv/.has-base
 	$(BIN)/python -m tests.broker
 

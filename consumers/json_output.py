@@ -72,7 +72,7 @@ def _objects(columns: dict[str, Any]) -> Iterable[Any]:
     struct = _struct(tuple(columns))
     if struct is None:
         return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-    return map(struct, *columns.values())
+    return map(struct, *columns.values(), strict=True)
 
 
 @functools.lru_cache(maxsize=32)

@@ -1,7 +1,5 @@
 """The model that a user asks for, and how that squares with one that is already stored."""
 
-from __future__ import annotations
-
 import inspect
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self

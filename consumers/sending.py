@@ -71,7 +71,7 @@ def check_key(messages: list[bytes], field: str) -> None:
 def _key_of(message: bytes, field: str) -> bytes | None:
     try:
         value = dig(msgspec.json.decode(message), field)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None  # It is sent as it is, and a worker will say what is wrong with it.
     if value is None:
         return None

@@ -34,7 +34,7 @@ class Batch:
     def size(self) -> int:
         return self.table.size
 
-    def or_raise(self) -> "Batch":
+    def or_raise(self) -> Batch:
         if self.refused:
             row = min(self.refused)
             raise InputError(f"row {row}: {self.refused[row]}")
@@ -91,7 +91,7 @@ def _checked_weights(given: Any, size: int, refused: dict[int, str]) -> Floats:
         return np.ones(size)
     try:
         weights = np.array(np.broadcast_to(np.asarray(given, np.float64), size))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"sample_weight must be one number for each of {size} rows") from None
     usable = (weights == 0) | ((weights >= 1 / MAX_WEIGHT) & (weights <= MAX_WEIGHT))
     for row in np.flatnonzero(~usable).tolist():

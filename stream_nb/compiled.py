@@ -2,40 +2,38 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
-
-def _compiled(function: _Function, **flags: Any) -> Any:
+def _compiled[Function: Callable[..., Any]](function: Function, **flags: Any) -> Any:
     return numba.njit(function, error_model="numpy", no_cfunc_wrapper=True, **flags)  # type: ignore[call-overload]
 
 
-def kernel(function: _Function, **flags: Any) -> _Function:
+def kernel[Function: Callable[..., Any]](function: Function, **flags: Any) -> Function:
     """Compiled on its first call from Python, and kept on disk for later runs."""
     dispatcher = _compiled(function, **{"nogil": True, "_nrt": True} | flags)
     try:
         dispatcher.enable_caching()
     except RuntimeError:  # No folder is writable, as in a read-only container.
         _CompileNotice.outlook = "to keep them, set NUMBA_CACHE_DIR to a writable folder"
-    return cast(_Function, dispatcher)
+    return cast(Function, dispatcher)
 
 
-def borrowing_kernel(function: _Function) -> _Function:
+def borrowing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """One that allocates nothing, and so is quicker to call. Other kernels can inline it."""
     return kernel(function, forceinline=True, _nrt=False)
 
 
-def inlined(function: _Function) -> _Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of kernels, which Python cannot call and which allocates nothing.
 
     So it need not count references to its arrays, which would cost more than most parts' work.
     """
     return cast(
-        _Function, _compiled(function, forceinline=True, no_cpython_wrapper=True, _nrt=False)
+        Function, _compiled(function, forceinline=True, no_cpython_wrapper=True, _nrt=False)
     )
 
 

@@ -236,7 +236,7 @@ class Evaluation:
         ends = np.minimum(starts + self._period, self.records)
         hits = self._period_hits[: len(starts)]
         columns = (ends, hits / (ends - starts), hits.cumsum() / ends)
-        return list(map(Period, *(column.tolist() for column in columns)))
+        return list(map(Period, *(column.tolist() for column in columns), strict=True))
 
     def _two_class(self, label: Label | None, support: Ints) -> TwoClassScores:
         values = self._labels.values
@@ -252,7 +252,9 @@ class Evaluation:
 
         false, true = self._passed[positive, :, ::-1].cumsum(axis=1)[:, -2::-1]
         columns = (true + false, *_scores(true, true + false, total))
-        thresholds = list(map(Threshold, THRESHOLDS, *(column.tolist() for column in columns)))
+        thresholds = list(
+            map(Threshold, THRESHOLDS, *(column.tolist() for column in columns), strict=True)
+        )
         return TwoClassScores(values[positive], average_precision, thresholds)
 
 

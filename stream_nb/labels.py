@@ -84,7 +84,7 @@ class Labels:
         new: dict[str | None, tuple[int, Label]] = {}
         try:
             numbers = self._all_known(labels)
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             labels = labels.tolist() if isinstance(labels, np.ndarray) else labels
             numbers = np.full(len(labels), UNLABELLED)
             seen = {**self._by_value}

@@ -145,7 +145,7 @@ class Model:
         probabilities = self.predict_proba(X)
         if not self.records:
             return np.full(len(probabilities), None)
-        return self.classes_[probabilities.argmax(axis=1)]  # type: ignore[no-any-return]
+        return self.classes_[probabilities.argmax(axis=1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
@@ -191,7 +191,7 @@ class Model:
             for label, number in zip(self.core.classes, self.core.order.tolist(), strict=True)
         }
 
-    def merge(self, other: "Model") -> Self:
+    def merge(self, other: Model) -> Self:
         """Add all that `other` has learned, as if its stream had followed this one's."""
         labels = self.core.labels
         new = sum(labels.find(label) is None for label in other.core.labels.values)

@@ -120,7 +120,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             return (math.inf, 4096.0, 512.0, 64.0, 8.0, 1.0)
         return (seconds(self.half_life) if isinstance(self.half_life, str) else self.half_life,)
 
-    def differences(self, other: "Options") -> list[str]:
+    def differences(self, other: Options) -> list[str]:
         """Each option that differs, in words."""
         mine, theirs = msgspec.structs.asdict(self), msgspec.structs.asdict(other)
         return [

@@ -79,7 +79,7 @@ class RowLane:
             values = plan.pack(*plan.numbers(x))
             if plan.multinomial or plan.categorical or plan.bernoulli:
                 texts, words, flags = _bound(plan, x, _LEARNED if weight else None)
-        except (struct.error, TypeError):
+        except struct.error, TypeError:
             return self._pass_plainer(x, label, weight, trials, out)
         memory = core.memories[0]
         weights, tuner = memory.weights, memory.tuner

@@ -63,7 +63,7 @@ class Field(NamedTuple):
         return f"{self.kind}[{self.width}]" if self.width else self.kind
 
     @classmethod
-    def parse(cls, text: str) -> "Field":
+    def parse(cls, text: str) -> Field:
         if not (found := _FIELD.fullmatch(text)):
             raise ValueError(f"{shown(text)} is not a kind of field")
         return cls(found[1], int(found[2] or 0))
@@ -78,7 +78,7 @@ class Schema:
         self._patterns = [(p, kind) for kind in KINDS for p in getattr(options, kind)]
         self._patterns.sort(key=lambda declared: -len(declared[0].replace("*", "")))
 
-    def plus(self, fields: Mapping[str, Field]) -> "Schema":
+    def plus(self, fields: Mapping[str, Field]) -> Schema:
         """A schema with those of `fields` that are new. A schema never changes in place."""
         if fields.keys() <= self.fields.keys():
             return self

@@ -113,7 +113,7 @@ class Table:
                 found[key].append((row, value))
         self.columns += [_column(f"{prefix}{key}", cells) for key, cells in found.items()]
 
-    def flattened(self, keeps_objects: Callable[[str], bool]) -> "Table":
+    def flattened(self, keeps_objects: Callable[[str], bool]) -> Table:
         """The table with nested objects opened into fields named with dots."""
         if not any(map(_holds_objects, self.columns)):
             return self

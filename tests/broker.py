@@ -33,7 +33,7 @@ POM = f"""<project>
     <dependency><groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId><version>{KAFKA_VERSION}</version></dependency>
     <dependency><groupId>org.apache.logging.log4j</groupId>
-      <artifactId>log4j-slf4j-impl</artifactId><version>2.25.5</version></dependency>
+      <artifactId>log4j-slf4j-impl</artifactId><version>2.26.1</version></dependency>
   </dependencies>
 </project>"""
 
@@ -68,8 +68,8 @@ def kafka_jars():
     libs = CACHE / f"kafka-{KAFKA_VERSION}" / "libs"
     if not shutil.which("java") or not (libs.is_dir() or shutil.which("mvn")):
         raise NoBrokerError(
-            "this test needs Apache Kafka: install Java 17 and Maven "
-            "(apt install default-jre-headless maven), or start Docker for the one-broker tests"
+            "this test needs Apache Kafka: install Java 25 and Maven "
+            "(apt install openjdk-25-jre-headless maven), or start Docker for the one-broker tests"
         )
     if not libs.is_dir():
         libs.parent.mkdir(parents=True, exist_ok=True)
@@ -246,7 +246,7 @@ class LocalCluster:
             address = f"127.0.0.1:{self._ports[node]}"
             admin = AdminClient({"bootstrap.servers": address, "log_level": 0})
             return set(admin.list_topics(timeout=2).brokers) >= set(self._processes)
-        except (OSError, KafkaException):
+        except OSError, KafkaException:
             return False
 
 

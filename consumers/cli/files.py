@@ -1,7 +1,5 @@
 """The commands that work on files: learn, predict, evaluate and merge."""
 
-from __future__ import annotations
-
 import logging
 import signal
 import sys

@@ -1,7 +1,5 @@
 """How to reach Kafka: the options that `run`, `export`, `send` and `demo` share."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass

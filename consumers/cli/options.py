@@ -1,7 +1,5 @@
 """The options that several commands share. Each group reaches its command as one argument."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The commands that work on a group: run and export."""
 
-from __future__ import annotations
-
 import gc
 import json
 import logging

@@ -3,8 +3,6 @@
 `refused` gives the reason for each place whose row could not be made into a record.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace

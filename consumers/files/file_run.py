@@ -52,7 +52,7 @@ class FileRun:
         with open_source(path) as source, progress_bar(source) as advance:
             read = read_chunks(source, self._reading, self._expected())
 
-            def chunks() -> Generator[Chunk, None, None]:
+            def chunks() -> Generator[Chunk]:
                 # A thread that waits on a pipe could not be stopped.
                 for index, chunk in enumerate(read_ahead(read) if source.is_file else read):
                     self._place = f"{source.name}, {source.unit}"

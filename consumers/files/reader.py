@@ -27,7 +27,7 @@ def read_chunks(source: Source, settings: ReadSettings, expected: Expected) -> I
             return read_delimited(source, settings, expected)
 
 
-def read_ahead(chunks: Iterator[Chunk]) -> Generator[Chunk, None, None]:
+def read_ahead(chunks: Iterator[Chunk]) -> Generator[Chunk]:
     """The same chunks, each read by another thread while the caller works on the one before."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, chunks, None)

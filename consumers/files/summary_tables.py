@@ -19,7 +19,9 @@ class TextTable(NamedTuple):
 
         def aligned(cells: list[str]) -> str:
             gaps = [" " * (w - cell_len(cell)) for cell, w in zip(cells, widths, strict=True)]
-            return "  ".join([cells[0] + gaps[0], *map(str.__add__, gaps[1:], cells[1:])])
+            return "  ".join(
+                [cells[0] + gaps[0], *map(str.__add__, gaps[1:], cells[1:], strict=True)]
+            )
 
         return "\n".join([self.title, *map(aligned, lines)])
 

@@ -101,10 +101,10 @@ class Batch:
     def origin(self, row: int) -> str:
         return f"{self.topics[row]}[{self.partitions[row]}]@{self.offsets[row]}"
 
-    def select(self, rows: Iterable[int]) -> "Batch":
+    def select(self, rows: Iterable[int]) -> Batch:
         return Batch([self._messages[row] for row in rows], self._read)
 
-    def of_topic(self, topic: str) -> "Batch":
+    def of_topic(self, topic: str) -> Batch:
         return Batch(list(compress(self._messages, map(topic.__eq__, self.topics))), self._read)
 
 

@@ -9,11 +9,9 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from consumers.kafka.client import DEADLINE
-
-_Result = TypeVar("_Result")
 
 #: A little over the clients' own, since their errors say more.
 LAST_DEADLINE = DEADLINE + 2
@@ -33,9 +31,11 @@ class Caller:
             except Exception as error:
                 result.set_exception(error)
 
-    def __call__(self, call: Callable[[], _Result], patience: float = LAST_DEADLINE) -> _Result:
+    def __call__[Result](
+        self, call: Callable[[], Result], patience: float = LAST_DEADLINE
+    ) -> Result:
         """Raises TimeoutError if it has not returned in time. It may yet take effect."""
-        result: Future[_Result] = Future()
+        result: Future[Result] = Future()
         self._calls.put((call, result))
         return result.result(patience)
 

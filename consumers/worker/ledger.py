@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 import msgspec
 
@@ -14,7 +14,6 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 
 NEW_GROUP = "start a new --group with --from-model and --start-at"
 _DOUBTS, _DOUBT_SECONDS = 6, 0.5
-_Result = TypeVar("_Result")
 
 
 class HistoryError(StreamNBError):
@@ -25,7 +24,7 @@ class GapError(HistoryError):
     """The brokers' offsets do not meet the model's."""
 
 
-def once_settled(attempt: Callable[[], _Result]) -> _Result:
+def once_settled[Result](attempt: Callable[[], Result]) -> Result:
     """Believe only a gap that lasts: a frozen leader wakes to answer with its old offsets."""
     for _ in range(_DOUBTS):
         with suppress(GapError):
@@ -70,7 +69,7 @@ class Habits(msgspec.Struct, frozen=True):
         options = {"--output": self.output, "--id": self.id, "--label-wait": wait}
         return " ".join(f"{flag} {value}" for flag, value in options.items() if value)
 
-    def updated(self, newer: "Habits") -> "Habits":
+    def updated(self, newer: Habits) -> Habits:
         given = {k: v for k, v in msgspec.structs.asdict(newer).items() if v is not None}
         return msgspec.structs.replace(self, **given)
 

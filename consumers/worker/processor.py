@@ -107,7 +107,9 @@ class Processor:
         result.counts["learned"] = int(np.count_nonzero(outcome.labels >= 0))
         if settings.output:
             kept = batch.select(outcome.rows.tolist()) if outcome.refused else batch
-            sources = map(Source, [settings.input] * len(kept), kept.partitions, kept.offsets)
+            sources = map(
+                Source, [settings.input] * len(kept), kept.partitions, kept.offsets, strict=True
+            )
             version = self._topics.answering.fold.ledger.position
             result.answers = encode_answers(outcome, settings.step.top, sources, version)
             result.keys = kept.keys

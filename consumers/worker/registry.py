@@ -39,7 +39,7 @@ class Registry:
             if prefix or value.startswith(b"\0"):
                 try:
                     value = _json_of(self._schemas.read(value))
-                except (TransientError, RefusedError):
+                except TransientError, RefusedError:
                     raise
                 except Exception as error:  # Each format's parser fails in ways of its own.
                     refused[row] = f"cannot be read with its schema: {str(error) or repr(error)}"

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,8 +17,6 @@ LABEL, GAIN, INFLATION, PROBE = range(4)
 
 # What is left by a subtraction, as a share of what was there, that is taken to be rounding.
 ROUNDING = 1e-9
-
-Bound = TypeVar("Bound")
 
 
 @dataclass(slots=True)
@@ -34,7 +32,7 @@ class Lesson:
 
     @property
     def only_scores(self) -> bool:
-        return len(self.scores) > 0 and self.steps[self.start : self.stop, LABEL].max() < 0
+        return len(self.scores) > 0 and bool(self.steps[self.start : self.stop, LABEL].max() < 0)
 
     @classmethod
     def for_scoring(cls, rows: int, inflation: Floats) -> Self:
@@ -61,7 +59,7 @@ class Transfer:
         return bool((self.factors < 0).any())
 
 
-class Likelihood(ABC, Generic[Bound]):
+class Likelihood[Bound](ABC):
     """Raw statistics that add up. Smoothing comes from `candidates`, and is never in them."""
 
     candidates: Floats  # (candidates, settings). The first is used until the tuner knows better.

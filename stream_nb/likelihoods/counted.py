@@ -11,7 +11,7 @@ from stream_nb.encoding.terms import Terms
 from stream_nb.encoding.values import shown
 from stream_nb.encoding.words import EXTENT, FIELD, START, STOP
 from stream_nb.errors import InputError
-from stream_nb.likelihoods.base import ROUNDING, Bound, Likelihood, Transfer
+from stream_nb.likelihoods.base import ROUNDING, Likelihood, Transfer
 from stream_nb.likelihoods.placed import Placed
 from stream_nb.likelihoods.vocabulary import BYTES_PER_WORD, NOWHERE, Vocabulary
 from stream_nb.packing import Saved, pack, unpack
@@ -22,7 +22,7 @@ NAMED, WIDTH = range(2)
 LEAST_ALPHA = 1e-10  # With none at all, one unseen word would rule out every class.
 
 
-class Counted(Likelihood[Bound]):
+class Counted[Bound](Likelihood[Bound]):
     def __init__(self, layers: int) -> None:
         self.vocabulary = Vocabulary()
         self.table = np.zeros((1, layers, 0))  # (words, layers, classes), with rows to spare

@@ -22,7 +22,7 @@ class Placed:
     rows: Ints
     fields: Ints
 
-    def with_rows(self, starts: Ints, word: Indexes, values: Floats) -> "Placed":
+    def with_rows(self, starts: Ints, word: Indexes, values: Floats) -> Placed:
         """Other rows of the same words."""
         return Placed(Terms(starts, word, values, self.terms.words), self.rows, self.fields)
 

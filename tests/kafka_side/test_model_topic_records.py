@@ -139,7 +139,7 @@ def test_a_malformed_record_is_refused_or_gives_a_model_that_works(victim):
         topic[victim] = sealed(msgspec.msgpack.encode(piece))
         try:
             fold = folded(topic[3]) if victim == 3 else folded(*topic)
-        except (ModelFileError, HistoryError):
+        except ModelFileError, HistoryError:
             refusals += 1
             continue
         if fold.replica:

@@ -51,7 +51,7 @@ _fences = _Fences()
 class _Listener(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
     """Runs on the client's I/O thread, where it may not wait for the cluster."""
 
-    def __init__(self, owner: "PythonConsumer", consumer: Any) -> None:
+    def __init__(self, owner: PythonConsumer, consumer: Any) -> None:
         self._owner = owner
         self._consumer = consumer
 
@@ -108,7 +108,7 @@ class PythonConsumer(Handle, Consumer):
                 for partition, offset in zip(self._reading, offsets.values(), strict=True):
                     self._client.seek(partition, offset)
                 self._client.resume(*self._reading)
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise TransientError("the group rebalanced during a seek") from None
 
     def poll(self, limit: int, timeout: float) -> Batch:

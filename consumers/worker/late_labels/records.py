@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -50,7 +50,6 @@ class Tick(msgspec.Struct, array_like=True, tag=True):
 
 
 Message = Events | Labels | Tick
-Record = TypeVar("Record", Event, LateLabel)
 _DECODER = msgspec.msgpack.Decoder(Message)
 
 
@@ -69,7 +68,7 @@ def id_of(value: Any) -> str:
     return value
 
 
-def packed(
+def packed[Record: (Event, LateLabel)](
     kind: type[Events] | type[Labels], records: Iterable[Record], partitions: int
 ) -> Iterator[tuple[int, bytes]]:
     """Messages with their partitions. Many records share one, since each message has a cost."""

@@ -5,7 +5,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import chain, takewhile
 from operator import attrgetter
-from typing import TypeVar
 
 import msgspec
 
@@ -38,9 +37,6 @@ class HeldLabel(Held, gc=False):
     is_matched: bool
 
 
-_Held = TypeVar("_Held", HeldEvent, HeldLabel)
-
-
 @dataclass(slots=True)
 class Changes:
     """What the model must do about some messages."""
@@ -64,12 +60,12 @@ def _charge(id_: str, held: Held) -> int:
     return fixed + (len(id_) if id_.isascii() else 4 * len(id_) + 32)
 
 
-class _Queue(dict[str, _Held]):
+class _Queue[Item: Held](dict[str, Item]):
     """By id, oldest first."""
 
     nbytes = 0
 
-    def put(self, id_: str, held: _Held) -> _Held | None:
+    def put(self, id_: str, held: Item) -> Item | None:
         if (old := self.pop(id_, None)) is not None:
             self.nbytes -= _charge(id_, old)
         self[id_] = held
@@ -85,7 +81,7 @@ class _Queue(dict[str, _Held]):
             before, excess = held.offset + 1, excess - _charge(id_, held)
         return before
 
-    def drop(self, before: int) -> list[_Held]:
+    def drop(self, before: int) -> list[Item]:
         old = dict(takewhile(lambda item: item[1].offset < before, self.items()))
         for id_, held in old.items():
             del self[id_]
