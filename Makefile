@@ -17,6 +17,7 @@ test: .venv/.has-dev
 lint: .venv/.has-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 # Apache Kafka on 127.0.0.1:9092 until Ctrl-C. It needs Java 25 and Maven.

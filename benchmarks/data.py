@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from stream_nb.arrays import Floats, Ints
+from stream_nb.kernels.arrays import Floats, Ints
 
 
 def path(name: str) -> Path:

@@ -7,7 +7,8 @@ import numpy as np
 
 from benchmarks.results import Row, show
 from benchmarks.timing import interleaved
-from stream_nb import BernoulliNB, ComplementNB, NaiveBayes, model_file
+from stream_nb import BernoulliNB, ComplementNB, NaiveBayes
+from stream_nb.models import from_bytes
 from stream_nb.replica import Replica
 
 
@@ -43,7 +44,7 @@ def _operations(size: Size) -> dict[str, Callable[[], Any]]:
 
     model, forgetting = taught(NaiveBayes()), taught(NaiveBayes(half_life=1000))
     complement, bernoulli = taught(ComplementNB(), texts), taught(BernoulliNB(), texts)
-    replica, saved, other = Replica(model.copy()), model_file.dumps(model), model.copy()
+    replica, saved, other = Replica(model.copy()), model.to_bytes(), model.copy()
 
     def commit() -> None:
         replica.live.test_then_train(X, y)
@@ -58,8 +59,8 @@ def _operations(size: Size) -> dict[str, Callable[[], Any]]:
         "learn and `unlearn`": lambda: model.partial_fit(X, y).unlearn(X, y),
         "`explain`, 100 records": lambda: list(map(model.explain, X[:100])),
         "`merge`": lambda: model.merge(other),
-        "save": lambda: model_file.dumps(model),
-        "load": lambda: model_file.loads(saved),
+        "save": lambda: model.to_bytes(),
+        "load": lambda: from_bytes(saved),
     }
 
 

@@ -10,9 +10,10 @@ from benchmarks.results import Row, show
 
 _FIRST_ANSWER = "from {} import GaussianNB; GaussianNB().fit([[0], [1]], [0, 1]).predict([[1]])"
 _WORKER_KERNELS = """
-from consumers.step import Step, StepSettings
+from consumers.step import StepSettings
+from consumers.warm_up import warm_up
 from stream_nb import NaiveBayes
-Step(NaiveBayes(), StepSettings()).warm_up()
+warm_up(NaiveBayes().options, StepSettings())
 """
 _TEN_MILLION_WORDS = """
 from stream_nb import NaiveBayes
@@ -21,7 +22,7 @@ for start in range(0, 10_000_000, 10_000):
     words = [f"w{{number}}" for number in range(start, start + 10_000)]
     texts = [" ".join(words[at::1000]) for at in range(1000)]
     model.partial_fit(texts, [0, 1] * 500)
-assert model.core.evicted_words
+assert model.evicted_words
 # Not getrusage, whose peak includes that of the parent.
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """

@@ -50,8 +50,7 @@ class ModelChoice:
 
     def adopt(self, stored: Model, origin: str) -> Model:
         """`stored`, as the start of a new model. Only its memory may change: it shapes no count."""
-        max_memory = self._over(stored.options).max_memory
-        stored.core.options = msgspec.structs.replace(stored.options, max_memory=max_memory)
+        stored = stored.with_max_memory(self._over(stored.options).max_memory)
         self.check(stored, origin)
         return stored
 

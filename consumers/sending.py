@@ -9,9 +9,9 @@ import msgspec
 
 from consumers.kafka.client import Client
 from consumers.kafka.topics import ensure, reach
-from stream_nb.encoding.values import shown
 from stream_nb.errors import InputError, StreamNBError
-from stream_nb.table import dig
+from stream_nb.records.table import dig
+from stream_nb.wording import shown
 
 _TICKS_A_SECOND = 100
 _MOST_UNCONFIRMED = 8 << 20  # Bytes. Each wait for the brokers leaves this process idle.

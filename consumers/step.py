@@ -6,21 +6,17 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from stream_nb.arrays import Floats, Ints
-from stream_nb.batch import Batch, stranger_message, strangers
-from stream_nb.core import Core
-from stream_nb.decisions import Decisions
-from stream_nb.encoding.values import abridged, shown
+from stream_nb.answers.decisions import Decisions
+from stream_nb.encoding.batch import Batch
 from stream_nb.errors import OptionError
-from stream_nb.explanation import Evidence
-from stream_nb.labels import Label, label_key
-from stream_nb.model import Model
-from stream_nb.models import model_of
+from stream_nb.kernels.arrays import Floats, Ints
+from stream_nb.model import Model, Swept
+from stream_nb.records.labels import Label, label_key
+from stream_nb.records.table import Table
 from stream_nb.replica import Replica
-from stream_nb.table import Table, from_records
+from stream_nb.wording import abridged, shown
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +101,7 @@ class Step:
     def __init__(self, model: Model | Replica, settings: StepSettings) -> None:
         self.settings = settings
         self._source = model
-        self._prepared: tuple[Table, object, int, Batch] | None = None
+        self._prepared: tuple[Table, Batch] | None = None
         self._unheard_of = {*settings.decisions.thresholds, *(settings.prior or {})}
 
     @property
@@ -116,11 +112,10 @@ class Step:
         self, table: Table, times: Floats | None = None, labels: list[Any] | None = None
     ) -> dict[str, str]:
         """The kinds that learning `table` would infer. A group agrees on them before it `run`s."""
-        core = self.model.core
         batch = self.prepare(
             table, True, np.full(table.size, np.nan) if times is None else times, labels
         )
-        self._prepared = table, core.schema, len(core.labels), batch
+        self._prepared = table, batch
         return {name: str(kind) for name, kind in batch.new_fields.items()}
 
     def prepare(
@@ -131,23 +126,18 @@ class Step:
         labels: list[Any] | None = None,
     ) -> Batch:
         """Check and encode `table`. `labels`, if given, stand in for its label field."""
-        core, reserved = self.model.core, self.settings.reserved
+        model, reserved = self.model, self.settings.reserved
         prepared, self._prepared = self._prepared, None
-        if (
-            learn
-            and prepared
-            and prepared[0] is table
-            and prepared[1:3] == (core.schema, len(core.labels))
-        ):
-            if core.options.ages_by_time and core.options.time is None and times is not None:
-                prepared[3].times = np.array(times, np.float64)
-            return prepared[3]
+        if learn and prepared and prepared[0] is table and model.is_current(batch := prepared[1]):
+            if model.options.ages_by_time and model.options.time is None and times is not None:
+                batch.times = np.array(times, np.float64)
+            return batch
         if not learn:
-            return core.prepare(table, reserved=reserved)
+            return model.prepare(table, reserved=reserved)
         labels = table.raw(self.settings.label) if labels is None else labels
         if self.settings.classes:
             table = replace(table, refused=self.settings.refusals(labels) | table.refused)
-        return core.prepare(table, labels, times=times, reserved=reserved)
+        return model.prepare(table, labels, times=times, reserved=reserved)
 
     def run(
         self,
@@ -158,28 +148,20 @@ class Step:
         labels: list[Any] | None = None,
     ) -> Outcome:
         """Answer each row and then, if it has a label, learn it. `times` are seconds since 1970."""
-        core, settings = self.model.core, self.settings
+        model, settings = self.model, self.settings
         batch = self.prepare(table, learn, times, labels)
-        is_learned = batch.labels >= 0
-        refused = batch.refused
-        if not is_learned.all():
-            schema = core.schema.plus(batch.new_fields)
-            lost = np.flatnonzero(strangers(batch.table, schema, settings.reserved) & ~is_learned)
-            if len(lost):
-                refused = dict.fromkeys(lost.tolist(), stranger_message(schema)) | refused
+        is_learned, refused = batch.labels >= 0, batch.refused
         rows = np.delete(np.arange(table.size), list(refused)) if refused else np.arange(table.size)
         accepted: Ints | slice = rows if refused else slice(None)
 
-        learned_before = core.records + is_learned.cumsum() - is_learned
-        evidence: list[Evidence] | None = [] if answer and settings.reasons else None
-        probabilities = core.sweep(batch, answer, settings.prior, evidence=evidence)
-        probabilities = probabilities[accepted] if answer else np.empty((len(rows), 0))
-        classes = core.classes
+        learned_before = model.records + is_learned.cumsum() - is_learned
+        swept = model.sweep(batch, answer, settings.prior, answer and settings.reasons > 0)
+        probabilities, classes = swept.probabilities[accepted], model.labels
         outcome = Outcome(
             refused=dict(sorted(refused.items())),
             rows=rows,
             classes=classes,
-            labels=core.columns_of(batch.labels[accepted]),
+            labels=swept.labels[accepted],
             probabilities=probabilities,
             predicted=settings.decisions.decide(
                 probabilities, classes if answer else [], learned_before[accepted]
@@ -187,11 +169,11 @@ class Step:
             table=batch.table,
         )
         if answer:
-            self._add_details(outcome, evidence)
+            self._add_details(outcome, swept)
         return outcome
 
-    def _add_details(self, outcome: Outcome, evidence: list[Evidence] | None) -> None:
-        core, settings = self.model.core, self.settings
+    def _add_details(self, outcome: Outcome, swept: Swept) -> None:
+        model, settings = self.model, self.settings
 
         def values(name: str) -> list[Any]:
             raw = outcome.table.raw(name)
@@ -199,35 +181,17 @@ class Step:
 
         outcome.ids = None if settings.id is None else values(settings.id)
         outcome.copied = {name: values(name) for name in settings.copy}
-        if evidence is not None:
-            order, outcome.reasons = core.order.tolist(), []
+        if settings.reasons:
+            outcome.reasons = []
             for row, column in zip(outcome.rows.tolist(), outcome.predicted.tolist(), strict=True):
-                winner = order[column] if column >= 0 else None
-                shares = evidence[row].explain(core.labels.values, order, winner).shares
+                shares = swept.explain(row, column if column >= 0 else None).shares
                 best = sorted(shares.items(), key=lambda item: -item[1])[: settings.reasons]
                 outcome.reasons.append({name: share for name, share in best if share > 0})
-        if self._unheard_of and core.records >= 1000:
+        if self._unheard_of and model.records >= 1000:
             for label in self._unheard_of:
-                if core.labels.find(label) is None:
+                if not model.has_class(label):
                     log.warning(
                         "a threshold or prior names class %s, which is not learned yet",
                         shown(label),
                     )
             self._unheard_of = set()
-
-    def warm_up(self) -> None:
-        """Load or compile the kernels that this model can need, without changing it."""
-        options = self.model.options
-        samples: dict[str | None, dict[str, Any]] = {
-            None: {"n": 1.0, "m": 2, "t": "a b", "u": "c", "b": True, "c": ["x"], "v": [1, 2]},
-            "gaussian": {"n": 1.0, "m": 2, "v": [1, 2]},
-        }
-        record = samples.get(options.preset, {"n": 1.0, "m": 2, "t": "a b", "v": [1, 2]})
-        declared = dict.fromkeys(
-            ("numeric", "counts", "binary", "category", "text", "correlated", "ignore"), ()
-        )
-        scratch = Replica(model_of(Core(msgspec.structs.replace(options, time=None, **declared))))
-        step = Step(scratch, StepSettings(reasons=min(self.settings.reasons, 1)))
-        table = from_records([{**record, "label": row % 2} for row in range(6)])
-        step.run(table, times=np.zeros(table.size))
-        scratch.fold(scratch.take_delta(), own=False)

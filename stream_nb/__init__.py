@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from stream_nb.model_file import load
     from stream_nb.models import (
         BernoulliNB,
         CategoricalNB,
@@ -12,6 +11,7 @@ if TYPE_CHECKING:
         GaussianNB,
         MultinomialNB,
         NaiveBayes,
+        load,
     )
 
 __all__ = [
@@ -29,5 +29,4 @@ def __getattr__(name: str) -> object:
     # Importing numba takes longer than `stream-nb --help` may, so it waits for the first use.
     if name not in __all__:
         raise AttributeError(f"module 'stream_nb' has no attribute {name!r}")
-    module = "model_file" if name == "load" else "models"
-    return getattr(import_module(f"stream_nb.{module}"), name)
+    return getattr(import_module("stream_nb.models"), name)

@@ -2,25 +2,40 @@
 
 import copy
 import os
-from collections.abc import Iterable
-from typing import Any, Self
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
+import msgspec
 import numpy as np
 
-from stream_nb.arrays import Floats
-from stream_nb.batch import Batch, stranger_message, strangers
-from stream_nb.calibration import FORMS
-from stream_nb.core import Core
+from stream_nb.answers.explanation import Explanation, explain
+from stream_nb.encoding.batch import Batch
+from stream_nb.engine.calibration import FORMS
+from stream_nb.engine.core import Core
+from stream_nb.engine.evidence import Evidence
+from stream_nb.engine.priors import WEIGHT
+from stream_nb.engine.rows import RowLane
 from stream_nb.errors import InputError
-from stream_nb.explanation import Evidence, Explanation
-from stream_nb.labels import Label, label_array
-from stream_nb.likelihoods.correlated import Correlated
+from stream_nb.kernels.arrays import Floats, Ints
+from stream_nb.kinds import Kind
 from stream_nb.limits import MAX_CLASSES
 from stream_nb.options import Options
-from stream_nb.priors import WEIGHT
-from stream_nb.rows import RowLane
-from stream_nb.sealing import sealed, unsealed
-from stream_nb.table import Table, as_table, one_row
+from stream_nb.records.labels import Label, label_array
+from stream_nb.records.table import Table, as_table, one_row
+from stream_nb.storage import model_file
+from stream_nb.storage.atomic import replacing
+from stream_nb.storage.model_file import Place
+from stream_nb.storage.sealing import sealed, unsealed
+from stream_nb.views.correlated import Correlated
+
+
+class Swept(NamedTuple):
+    """What `Model.sweep` found for each row of a batch."""
+
+    probabilities: Floats  # (rows, classes); no columns unless answers were asked for.
+    labels: Ints  # The column of the class that each row was learned as, or -1.
+    #: Accounts for a row's likeliest class or, given a column, for that one.
+    explain: Callable[[int, int | None], Explanation]
 
 
 class Model:
@@ -35,7 +50,7 @@ class Model:
         self._start(Core(options))
 
     def _start(self, core: Core) -> None:
-        self.core = core
+        self._core = core
         self._rows = RowLane(core)
 
     @classmethod
@@ -46,7 +61,7 @@ class Model:
 
     def __getstate__(self) -> bytes:
         """A pickle holds the model file, and so opens in later releases too."""
-        return sealed(self.core.dump())
+        return sealed(self._core.dump())
 
     def __setstate__(self, data: bytes) -> None:
         with unsealed(data, "the pickle") as saved:
@@ -54,48 +69,67 @@ class Model:
 
     def __repr__(self) -> str:
         return (
-            f"<{type(self).__name__}: {self.records:,} records, {len(self.core.classes)} classes>"
+            f"<{type(self).__name__}: {self.records:,} records, {len(self._core.classes)} classes>"
         )
 
     @property
     def options(self) -> Options:
-        return self.core.options
+        return self._core.options
 
     @property
     def records(self) -> int:
         """How many records have been learned."""
-        return self.core.records
+        return self._core.records
 
     @property
     def nbytes(self) -> int:
-        return self.core.nbytes
+        return self._core.nbytes
 
     @property
     def classes_(self) -> np.ndarray[Any, Any]:
         """The labels, sorted: the order of the columns of `predict_proba`."""
-        return label_array(self.core.classes)
+        return label_array(self._core.classes)
+
+    @property
+    def labels(self) -> list[Label]:
+        """`classes_` as a list of plain values."""
+        return self._core.classes
+
+    def has_class(self, label: Label) -> bool:
+        """Whether the model has met this label, in any of its spellings."""
+        return self._core.labels.find(label) is not None
+
+    @property
+    def evicted_words(self) -> int:
+        """How many rare words have been dropped to stay within `max_memory`."""
+        return self._core.evicted_words
+
+    @property
+    def unmatched_declarations(self) -> list[str]:
+        """The names and globs that were given a kind, and that no field has fitted yet."""
+        return self._core.schema.unmatched()
 
     @property
     def class_count_(self) -> Floats:
         """The weight of each class, less what has been forgotten."""
-        return self.core.memory.weights.state[WEIGHT].take(self.core.order)  # type: ignore[no-any-return]
+        return self._core.leading.class_counts.state[WEIGHT].take(self._core.order)  # type: ignore[no-any-return]
 
     @property
     def kinds(self) -> dict[str, str]:
         """Each field's kind. A vector's comes with its length, as in "numeric[784]"."""
-        return {name: str(field) for name, field in self.core.schema.fields.items()}
+        return {name: str(field) for name, field in self._core.schema.fields.items()}
 
-    def kind_of(self, name: str) -> str | None:
+    def kind_of(self, name: str) -> Kind | None:
         """A field's stored or declared kind."""
-        field = self.core.schema.fields.get(name)
-        return field.kind if field else self.core.schema.declared(name)
+        field = self._core.schema.fields.get(name)
+        return field.kind if field else self.options.kind_of(name)
 
     @property
     def tuning(self) -> dict[str, str]:
         """The smoothing, calibration and half-life now in use, in words."""
-        memory, tuner = self.core.memory, self.core.memory.tuner
+        submodel, tuner = self._core.leading, self._core.leading.tuner
         tuning = {
-            kind: own.describe(memory.choice(kind)) for kind, own in memory.likelihoods.items()
+            kind.value: own.describe(submodel.choice(kind)) for kind, own in submodel.views.items()
         }
         if self.options.calibrate:
             power, tempers_prior = FORMS[tuner.form]
@@ -104,7 +138,7 @@ class Model:
                 f"strength {tuner.strength:.3g} and power {power:g} on the {tempered}"
             )
         if self.options.half_life == "auto":
-            tuning["half_life"] = f"{memory.weights.half_life:g} records".replace(
+            tuning["half_life"] = f"{submodel.class_counts.half_life:g} records".replace(
                 "inf records", "none"
             )
         return tuning
@@ -112,7 +146,7 @@ class Model:
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Forget everything, and learn these records."""
         fresh = Model(self.options).partial_fit(X, y, sample_weight=sample_weight)
-        self._start(fresh.core)
+        self._start(fresh._core)
         return self
 
     def partial_fit(
@@ -122,7 +156,7 @@ class Model:
         batch = self._labelled(as_table(X), y, sample_weight)
         if classes is not None:
             self._declare(_as_list(classes), batch)
-        self.core.sweep(batch, scores=False)
+        self._core.sweep(batch, scores=False)
         return self
 
     def test_then_train(self, X: Any, y: Any, sample_weight: Any = None) -> Floats:
@@ -131,14 +165,14 @@ class Model:
         Returns probabilities of shape (rows, classes), for `classes_` as they are afterwards. A
         row that came before anything was learned is all zeros.
         """
-        return self.core.sweep(self._labelled(as_table(X), y, sample_weight, may_lack_labels=True))
+        return self._core.sweep(self._labelled(as_table(X), y, sample_weight, may_lack_labels=True))
 
     def predict_proba(self, X: Any) -> Floats:
         """Probabilities of shape (rows, classes)."""
-        return self.core.sweep(self._unlabelled(as_table(X)))
+        return self._core.sweep(self._unlabelled(as_table(X)))
 
     def predict_log_proba(self, X: Any) -> Floats:
-        return self.core.sweep(self._unlabelled(as_table(X)), as_logs=True)
+        return self._core.sweep(self._unlabelled(as_table(X)), as_logs=True)
 
     def predict(self, X: Any) -> np.ndarray[Any, Any]:
         """The likeliest label of each record, or None while nothing has been learned."""
@@ -152,85 +186,139 @@ class Model:
         probabilities, labels = self.predict_proba(X), _as_list(y)
         if not (self.records and len(labels) == len(probabilities) > 0):
             raise InputError("scoring needs a model that has learned, and a label for each row")
-        numbers, _ = self.core.labels.encode(labels, {})
-        is_right = self.core.order[probabilities.argmax(axis=1)] == numbers
+        numbers, _ = self._core.labels.encode(labels, {})
+        is_right = self._core.order[probabilities.argmax(axis=1)] == numbers
         return float(np.average(is_right, weights=sample_weight))
 
     def learn_one(self, x: Any, y: Label, w: float = 1.0) -> None:
         if not self._rows.learn(x, y, w):
-            self.core.sweep(self._labelled(one_row(x), [y], w), scores=False)
+            self._core.sweep(self._labelled(one_row(x), [y], w), scores=False)
 
     def predict_proba_one(self, x: Any) -> dict[Label, float]:
         """Each class's probability. Empty while nothing has been learned."""
         found = self._rows.predict(x) or self._predict_any_row(x)
-        return dict(zip(self.core.classes, found, strict=False))
+        return dict(zip(self._core.classes, found, strict=False))
 
     def predict_one(self, x: Any) -> Label | None:
         found = self._rows.predict(x) or self._predict_any_row(x)
-        return self.core.classes[found.index(max(found))] if found else None
+        return self._core.classes[found.index(max(found))] if found else None
 
     def _predict_any_row(self, x: Any) -> list[float]:
-        found = self.core.sweep(self.core.prepare(one_row(x)).or_raise())[0]
+        found = self._core.sweep(self._core.prepare(one_row(x)).or_raise())[0]
         return found.tolist() if self.records else []
 
     def explain(self, x: Any) -> Explanation:
         """Each field's and word's share of the log-odds between the winner and the runner-up."""
-        evidence: list[Evidence] = []
-        self.core.sweep(self.core.prepare(one_row(x)).or_raise(), evidence=evidence)
-        return evidence[0].explain(self.core.labels.values, self.core.order.tolist())
+        return self.sweep(self.prepare(one_row(x)).or_raise(), explains=True).explain(0, None)
 
     def telling_features(self, top: int = 10) -> dict[Label, list[tuple[str, float]]]:
         """For each class, the features that best set it apart, with their strength in nats."""
-        memory = self.core.memory
-        found: dict[int, list[tuple[str, float]]] = {number: [] for number in range(memory.classes)}
-        for kind, likelihood in memory.likelihoods.items():
-            for number, *feature in likelihood.telling(memory.inflation, memory.choice(kind), top):
+        submodel = self._core.leading
+        found: dict[int, list[tuple[str, float]]] = {
+            number: [] for number in range(submodel.classes)
+        }
+        for kind, view in submodel.views.items():
+            for number, *feature in view.telling(submodel.inflation, submodel.choice(kind), top):
                 found[number].append(tuple(feature))  # type: ignore[arg-type]
         return {
             label: sorted(found[number], key=lambda feature: -feature[1])[:top]
-            for label, number in zip(self.core.classes, self.core.order.tolist(), strict=True)
+            for label, number in zip(self._core.classes, self._core.order.tolist(), strict=True)
         }
 
     def merge(self, other: Model) -> Self:
         """Add all that `other` has learned, as if its stream had followed this one's."""
-        labels = self.core.labels
-        new = sum(labels.find(label) is None for label in other.core.labels.values)
+        labels = self._core.labels
+        new = sum(labels.find(label) is None for label in other._core.labels.values)
         if new and len(labels) + new > MAX_CLASSES:
             raise InputError(f"cannot merge: there would be over {MAX_CLASSES:,} classes")
-        self.core.merge(copy.deepcopy(other.core) if other is self else other.core)
-        for memory in self.core.memories:
-            if isinstance(correlated := memory.likelihoods.get("correlated"), Correlated):
+        self._core.merge(copy.deepcopy(other._core) if other is self else other._core)
+        for submodel in self._core.submodels:
+            if isinstance(correlated := submodel.views.get(Kind.CORRELATED), Correlated):
                 correlated.settle()
         return self
 
     def unlearn(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take back records that were learned, with the labels and weights that they had."""
         batch = self._labelled(as_table(X), y, sample_weight)
-        taken = self.core.apart(batch)
-        self.core.check_removal(taken)
-        self.core.subtract(taken)
+        taken = self._core.apart(batch)
+        self._core.check_removal(taken)
+        self._core.subtract(taken)
         return self
 
     def copy(self) -> Self:
-        return self.around(copy.deepcopy(self.core))
+        return self.around(copy.deepcopy(self._core))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def with_max_memory(self, max_memory: int) -> Self:
+        """This model under another bound on its memory, the one option that shapes no count."""
+        self._core.options = msgspec.structs.replace(self.options, max_memory=max_memory)
+        return self
+
+    def to_bytes(self, place: Place | None = None) -> bytes:
+        """The content of a model file. `place` is a program's note of how far it has read."""
+        return model_file.dumps(self._core, place)
+
+    def save(self, path: str | os.PathLike[str], place: Place | None = None) -> None:
         """Write a model file, which `stream_nb.load` opens. The file is replaced atomically."""
-        from stream_nb.model_file import write
+        data = self.to_bytes(place)
+        with replacing(path) as file:
+            file.write(data)
 
-        write(path, self)
+    # The rest is for programs that set bad rows aside and go on, such as the worker.
+
+    def prepare(
+        self,
+        table: Table,
+        labels: Sequence[Any] | None = None,
+        times: Floats | None = None,
+        reserved: Collection[str] = (),
+    ) -> Batch:
+        """Check and encode a table, and change nothing. `reserved` fields are not features."""
+        return self._core.prepare(table, labels, None, times, reserved)
+
+    def sweep(
+        self,
+        batch: Batch,
+        answers: bool = True,
+        prior: Mapping[Label, float] | None = None,
+        explains: bool = False,
+    ) -> Swept:
+        """Answer each row of a batch that was just prepared, and then learn it if it has a label.
+
+        `prior` has shares that replace the learned ones.
+        """
+        core, evidence = self._core, list[Evidence]()
+        found = core.sweep(batch, answers, prior, evidence=evidence if explains else None)
+        labels, order = core.labels.values, core.order.tolist()
+        return Swept(
+            found if answers else np.empty((batch.size, 0)),
+            core.columns_of(batch.labels),
+            lambda row, column: explain(
+                evidence[row], labels, order, None if column is None else order[column]
+            ),
+        )
+
+    def is_current(self, batch: Batch) -> bool:
+        """Whether no field or class has come since the batch was prepared."""
+        return batch.basis == (self._core.schema, len(self._core.labels))
+
+    def blank(self) -> Self:
+        """A model that has learned nothing, but has this one's options and kinds."""
+        core = Core(self.options)
+        core.schema = self._core.schema
+        return self.around(core)
+
+    def adopt_tuning(self, other: Model) -> None:
+        """Take the smoothing and calibration of a model with the same options."""
+        self._core.leading.tuner.adopt(other._core.leading.tuner)
 
     def _unlabelled(self, table: Table) -> Batch:
-        batch = self.core.prepare(table).or_raise()
-        if 0 < batch.size == np.count_nonzero(strangers(batch.table, self.core.schema)):
-            raise InputError(stranger_message(self.core.schema))
-        return batch
+        return self._core.prepare(table).or_raise()
 
     def _labelled(self, table: Table, y: Any, weights: Any, may_lack_labels: bool = False) -> Batch:
         labels: Any = y if type(y) is np.ndarray and y.ndim == 1 else _as_list(y)
         if len(labels) != table.size:
             raise InputError(f"there are {table.size:,} rows but {len(labels):,} labels")
-        batch = self.core.prepare(table, labels, weights).or_raise()
+        batch = self._core.prepare(table, labels, weights).or_raise()
         if not may_lack_labels and np.count_nonzero(batch.labels < 0):
             missing = np.flatnonzero((batch.labels < 0) & (batch.weights > 0))
             if len(missing):
@@ -239,13 +327,13 @@ class Model:
 
     def _declare(self, classes: list[Label], batch: Batch) -> None:
         refused: dict[int, str] = {}
-        numbers, new = self.core.labels.encode([*batch.new_labels, *classes], refused)
+        numbers, new = self._core.labels.encode([*batch.new_labels, *classes], refused)
         if refused or numbers.min(initial=0) < 0:
             raise InputError(f"classes: {next(iter(refused.values()), 'a class is missing')}")
-        if new or not self.core.labels.declared.issuperset(numbers.tolist()):
-            self.core.labels.add(new)
-            self.core.labels.declared.update(numbers[len(batch.new_labels) :].tolist())
-            self.core.show_classes()
+        if new or not self._core.labels.declared.issuperset(numbers.tolist()):
+            self._core.labels.add(new)
+            self._core.labels.declared.update(numbers[len(batch.new_labels) :].tolist())
+            self._core.show_classes()
 
 
 def _as_list(y: Any) -> list[Any]:

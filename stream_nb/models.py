@@ -1,12 +1,16 @@
 """The models: `NaiveBayes` for real records, and five textbook presets of the same core."""
 
+import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
-from stream_nb.core import Core
+from stream_nb.engine.core import Core
 from stream_nb.errors import OptionError
 from stream_nb.model import Model
 from stream_nb.options import DEFAULT_MAX_MEMORY, Options
+from stream_nb.storage import model_file
+from stream_nb.storage.model_file import Place
 
 Names = str | Iterable[str | int] | None
 
@@ -222,3 +226,19 @@ BY_PRESET: dict[str | None, type[Model]] = {
 def model_of(core: Core) -> Model:
     """The model, of the class that its options name, around an existing state."""
     return BY_PRESET[core.options.preset].around(core)
+
+
+def from_bytes(data: bytes, origin: str = "the data") -> tuple[Model, Place | None]:
+    """The model and the place in what `Model.to_bytes` gave. `origin` names it in an error."""
+    core, place = model_file.loads(data, origin)
+    return model_of(core), place
+
+
+def load_with_place(path: str | os.PathLike[str]) -> tuple[Model, Place | None]:
+    """A model file's model, and how far the program that saved it had read."""
+    return from_bytes(Path(path).read_bytes(), os.fspath(path))
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model that `save`, a command or a worker's checkpoint wrote."""
+    return load_with_place(path)[0]

@@ -3,17 +3,18 @@
 import math
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import msgspec
 
 from stream_nb.errors import OptionError
+from stream_nb.kinds import DECLARABLE, PRESETS, Kind
 
-KINDS = ("numeric", "counts", "binary", "category", "text", "correlated")
-PRESETS = ("gaussian", "multinomial", "bernoulli", "complement", "categorical")
-DEFAULT_MAX_MEMORY = 2**30
+DEFAULT_MAX_MEMORY = 2**30  # Room for a million words, and within a small container's limit.
 
-_LEAST_MEMORY = 2**16
+_LEAST_MEMORY = 2**16  # Below it, a model's empty tables would not fit.
 _SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _BYTES = {"": 1, "b": 1} | {
     prefix + suffix: base**power
@@ -30,7 +31,8 @@ def _quantity(text: str, units: dict[str, Any], example: str) -> float:
 
 
 def seconds(duration: str) -> float:
-    """
+    """The length of a duration that is written with its unit.
+
     >>> seconds("6h")
     21600.0
     """
@@ -38,14 +40,15 @@ def seconds(duration: str) -> float:
 
 
 def byte_count(size: str) -> int:
-    """
+    """The bytes in a size that is written with its unit.
+
     >>> byte_count("1.5 KiB")
     1536
     """
     return int(_quantity(size, _BYTES, 'a size such as "500MB" or "2GiB"'))
 
 
-class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=True):
     """See `NaiveBayes` for their meaning. The last four belong to the presets."""
 
     preset: str | None = None
@@ -71,7 +74,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     def of(cls, **given: Any) -> Self:
         """Check options as a user writes them: a lone name for a list, a size with its unit."""
         plain = {name: _plain(value) for name, value in given.items()}
-        for kind in plain.keys() & {*KINDS, "ignore"}:
+        for kind in plain.keys() & {*DECLARABLE, "ignore"}:
             names = plain[kind] if plain[kind] is not None else []
             plain[kind] = sorted(set(map(str, names if isinstance(names, list) else [names])))
         if isinstance(size := plain.get("max_memory"), str | float):
@@ -98,12 +101,28 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             min(self.prior, default=-1) >= 0 and math.isclose(sum(self.prior), 1, rel_tol=1e-5)
         ):
             raise OptionError(f"priors must not be negative and must sum to 1: {self.prior}")
-        names = [name for kind in KINDS for name in getattr(self, kind)]
+        names = [name for kind in DECLARABLE for name in getattr(self, kind)]
         if twice := sorted({name for name in names if names.count(name) > 1}):
             raise OptionError(f'field "{twice[0]}" is declared with two kinds')
 
+    @cached_property
+    def declarations(self) -> list[tuple[str, Kind]]:
+        """Each name or glob that is given a kind, the most specific first."""
+        declared = [(pattern, kind) for kind in DECLARABLE for pattern in getattr(self, kind)]
+        return sorted(declared, key=lambda own: -len(own[0].replace("*", "")))
+
+    def kind_of(self, name: str) -> Kind | None:
+        """The kind that is declared for a field, or for an object that it is in."""
+        for pattern, kind in self.declarations:
+            if covers(pattern, name):
+                return kind
+        if name == self.time or any(covers(pattern, name) for pattern in self.ignore):
+            return Kind.IGNORED
+        return None
+
     @property
     def ages_by_time(self) -> bool:
+        """Whether the half-life is a duration, and not a number of records."""
         return isinstance(self.half_life, str) and self.half_life != "auto"
 
     @property
@@ -128,6 +147,11 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             for name in mine
             if mine[name] != theirs[name]
         ]
+
+
+def covers(pattern: str, name: str) -> bool:
+    """Whether a name or glob stands for this field, or for an object that it is in."""
+    return name == pattern or name.startswith(f"{pattern}.") or fnmatchcase(name, pattern)
 
 
 def _worded(value: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_nb.arrays import Floats
+from stream_nb.kernels.arrays import Floats
 
 Saved = dict[str, Any]
 

@@ -1,15 +1,17 @@
 """One worker's copy of a model that a group learns together."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from stream_nb.core import Core
+from stream_nb.encoding.schema import Field
+from stream_nb.engine.core import Core
 from stream_nb.errors import ModelFileError
 from stream_nb.model import Model
-from stream_nb.schema import Field
-from stream_nb.sealing import sealed, unsealed
+from stream_nb.records.labels import Label
+from stream_nb.records.table import Table
+from stream_nb.storage.sealing import sealed, unsealed
 
 
 @dataclass(slots=True)
@@ -53,18 +55,20 @@ class Replica:
 
     def take_delta(self) -> bytes:
         """What has been learned since the last call, or b"" if nothing has."""
-        delta, live = self._open, self.live.core
+        delta, live = self._open, self.live._core
         if not delta.learned.records and delta.unlearned is None:
             return b""
         delta.learned.losses[:] = live.losses
-        if live.memories[0].tuner.tuned_at > self._shared_tuning:
-            self._shared_tuning = live.memories[0].tuner.tuned_at
-            for noted, memory in zip(delta.learned.memories, live.memories, strict=True):
-                noted.tuner.adopt(memory.tuner)
+        if live.submodels[0].tuner.tuned_at > self._shared_tuning:
+            self._shared_tuning = live.submodels[0].tuner.tuned_at
+            for noted, submodel in zip(delta.learned.submodels, live.submodels, strict=True):
+                noted.tuner.adopt(submodel.tuner)
         self._on_its_way.append(delta)
         self._open = self._blank_delta()
-        for memory, last in zip(self._open.learned.memories, delta.learned.memories, strict=True):
-            memory.expect_as_much_as(last)
+        for submodel, last in zip(
+            self._open.learned.submodels, delta.learned.submodels, strict=True
+        ):
+            submodel.expect_as_much_as(last)
         live.journal = self._open.learned
         return delta.dumps()
 
@@ -73,12 +77,12 @@ class Replica:
         if not data:
             return
         delta = self._on_its_way.popleft() if own else Delta.loads(data)
-        evicted = self.committed.core.evicted_words
-        delta.apply_to(self.committed.core)
-        if self.committed.core.evicted_words != evicted:
+        evicted = self.committed._core.evicted_words
+        delta.apply_to(self.committed._core)
+        if self.committed._core.evicted_words != evicted:
             self._rebuild_live()
         elif not own:
-            delta.apply_to(self.live.core)
+            delta.apply_to(self.live._core)
 
     def declare(self, kinds: Mapping[str, str]) -> None:
         """Fix the kinds of new fields. A field that already has one keeps it.
@@ -91,15 +95,20 @@ class Replica:
             raise ModelFileError(
                 f"a declaration in the model topic is malformed: {error}"
             ) from None
-        for name in self.committed.core.schema.excess(fields):
+        for name in self.committed._core.schema.excess(fields):
             del fields[name]
-        self.committed.core.declare(fields)
-        self.live.core.declare(fields, announce=False)
+        self.committed._core.declare(fields)
+        self.live._core.declare(fields, announce=False)
 
-    def unlearn(self, taken: Core) -> None:
-        """Take back what `live.core.apart` gave. If that is refused, nothing changes."""
-        self.live.core.check_removal(taken)
-        self.live.core.subtract(taken)
+    def unlearn(self, table: Table, labels: Sequence[Label], reserved: Collection[str]) -> None:
+        """Take back the rows that could be learned. If that is refused, nothing changes."""
+        live = self.live._core
+        batch = self.live.prepare(table, labels, reserved=reserved)
+        if not (batch.labels >= 0).any():
+            return
+        taken = live.apart(batch)
+        live.check_removal(taken)
+        live.subtract(taken)
         self._open.unlearned = self._open.unlearned or self._blank_core()
         self._open.unlearned.merge(taken)
 
@@ -113,7 +122,7 @@ class Replica:
 
     def _rebuild_live(self) -> None:
         self.live = self.committed.copy()
-        live = self.live.core
+        live = self.live._core
         live.evicts = False  # Only the fold evicts, so that all workers drop the same words.
         for delta in (*self._on_its_way, self._open):
             delta.apply_to(live)
@@ -124,4 +133,4 @@ class Replica:
             renumbered.merge(self._open.learned)
             self._open.learned = renumbered
         live.journal = self._open.learned
-        self._shared_tuning = live.memories[0].tuner.tuned_at
+        self._shared_tuning = live.submodels[0].tuner.tuned_at

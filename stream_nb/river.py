@@ -61,5 +61,5 @@ class NaiveBayesClassifier(base.Classifier):
         return to_native_series(self.model.predict(X), name=None, like=into_frame(X))
 
     def predict_proba_many(self, X: Any) -> Any:
-        columns = dict(zip(self.model.core.classes, self.model.predict_proba(X).T, strict=True))
+        columns = dict(zip(self.model.labels, self.model.predict_proba(X).T, strict=True))
         return to_native_frame(columns, like=into_frame(X))

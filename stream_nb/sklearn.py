@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from stream_nb.arrays import Floats
 from stream_nb.errors import MissingExtraError
+from stream_nb.kernels.arrays import Floats
 from stream_nb.models import NaiveBayes, Names
 from stream_nb.options import DEFAULT_MAX_MEMORY
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.broker import free_ports
-from tests.kafka_side.conftest import started
+from tests.consumers.conftest import started
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from benchmarks.kafka.topics import PARTITIONS, Input, Topics
-from stream_nb.arrays import Ints
+from stream_nb.kernels.arrays import Ints
 
 BAD = b'{"cut short": '
 

@@ -12,7 +12,7 @@ from benchmarks.kafka.topics import Input, Topics, broker
 from benchmarks.kafka.workloads import WORKLOADS
 from benchmarks.results import Row
 from consumers.kafka.client import Consumer
-from stream_nb.arrays import Floats
+from stream_nb.kernels.arrays import Floats
 
 #: A name, records a second, seconds, the percentile and its target in milliseconds.
 _CASES = {

@@ -28,7 +28,7 @@ from benchmarks.kafka.topics import Topics, broker
 from benchmarks.kafka.workloads import numbers
 from benchmarks.results import Row
 from stream_nb import load
-from tests.kafka_side.fake_registry import FakeRegistry
+from tests.support.fake_registry import FakeRegistry
 
 _GROUP, _UNIT = "Other paths through Kafka", "k records/s"
 _WIDTHS = (10, 100)

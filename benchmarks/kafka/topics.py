@@ -11,7 +11,7 @@ from confluent_kafka.admin import AdminClient
 
 from benchmarks.kafka.peers.job import PRODUCER
 from consumers.kafka import Properties, connect
-from consumers.kafka.client import LATEST, Batch, Consumer, Partition
+from consumers.kafka.client import LATEST, Consumer, Partition, Polled
 from consumers.kafka.topics import ensure
 from tests.broker import LocalCluster
 
@@ -77,7 +77,7 @@ class Topics:
             consumer.seek(dict.fromkeys(ensure(self._admin, topic).partitions, 0))
             yield consumer
 
-    def committed(self, topic: str) -> Iterator[Batch]:
+    def committed(self, topic: str) -> Iterator[Polled]:
         ends = self._admin.offsets(ensure(self._admin, topic).partitions, LATEST)
         with self.reader(topic) as consumer:
             while any(ends.values()):

@@ -17,7 +17,7 @@ from consumers.cli.options import (
     record_options,
 )
 from consumers.cli.reading import reading_options
-from consumers.files.settings import ReadSettings
+from consumers.files.readers.settings import ReadSettings
 from consumers.model_choice import ModelChoice
 from stream_nb.errors import InputError, OptionError, StreamNBError
 
@@ -71,7 +71,7 @@ def learn(
     """
     from consumers.files.file_run import FileRun
     from consumers.files.learning import learn_files, resumed
-    from stream_nb.model_file import load
+    from stream_nb.models import load
 
     _check_output(save, files)
     check_model_name(save)
@@ -119,8 +119,8 @@ def predict(
     """Predict each record of a file. The model learns nothing."""
     from consumers.files.file_run import FileRun
     from consumers.files.predicting import Layout, predict_file
-    from stream_nb.encoding.values import shown
-    from stream_nb.model_file import load
+    from stream_nb.models import load
+    from stream_nb.wording import shown
 
     output = None if output == Path("-") else output
     _check_output(output, [model_path, file])
@@ -133,10 +133,10 @@ def predict(
     if not model.records:
         raise InputError(f"{model_path} has learned nothing yet")
     for label in (*settings.decisions.thresholds, *(settings.prior or ())):
-        if model.core.labels.find(label) is None:
+        if not model.has_class(label):
             raise OptionError(
                 f"a threshold or prior names class {shown(label)}, which the model lacks; it has"
-                f" {', '.join(map(shown, model.core.classes[:10]))}"
+                f" {', '.join(map(shown, model.labels[:10]))}"
             )
     layout = Layout(output_format, id_column, prediction_column, probabilities)
     count = predict_file(FileRun(model, settings, reading, skip_bad_rows), file, output, layout)
@@ -194,13 +194,13 @@ def evaluate(
 
     from consumers.files.evaluating import Evaluator, Plan
     from consumers.files.file_run import FileRun
-    from consumers.files.summary_tables import summary_text
-    from stream_nb.atomic import replacing
+    from consumers.files.report.summary_tables import summary_text
+    from stream_nb.storage.atomic import replacing
 
     plan = Plan(file, test, split, shuffle, seed, label_delay)
     _check_output(report, filter(None, [file, test]))
     if report:  # Before the work, in case the extra is missing.
-        from consumers.files.report import report_page
+        from consumers.files.report.page import report_page
 
     run = FileRun(model_choice.build(), settings, reading, skip_bad_rows)
     evaluator = Evaluator(run, plan, watch_drift=report is not None)
@@ -222,7 +222,7 @@ def evaluate(
 @_save
 def merge(models: tuple[str, ...], save: Path) -> None:
     """Combine models into the one that all their records would give."""
-    from stream_nb.model_file import load
+    from stream_nb.models import load
 
     _check_output(save, [])
     check_model_name(save)

@@ -17,19 +17,19 @@ def inspect(model_path: Path, as_json: bool, features: int) -> None:
     """Describe a model file: its classes, fields, tuning and most telling features."""
     import msgspec
 
-    from stream_nb import model_file
-    from stream_nb.labels import label_text
+    from stream_nb.models import load_with_place
     from stream_nb.options import Options
+    from stream_nb.records.labels import label_text
 
-    model, place = model_file.read(model_path)
-    names = list(map(label_text, model.core.classes))
+    model, place = load_with_place(model_path)
+    names = list(map(label_text, model.labels))
     defaults = msgspec.to_builtins(Options())
     telling = model.telling_features(features).values()
     facts = {
         "model": type(model).__name__,
         "records": model.records,
         "bytes": model.nbytes,
-        "evicted_words": model.core.evicted_words,
+        "evicted_words": model.evicted_words,
         "options": {
             k: v for k, v in msgspec.to_builtins(model.options).items() if v != defaults[k]
         },
@@ -46,7 +46,7 @@ def inspect(model_path: Path, as_json: bool, features: int) -> None:
 
 
 def _lines(facts: dict[str, Any]) -> list[str]:
-    from stream_nb.encoding.values import abridged
+    from stream_nb.wording import abridged
 
     by_kind: dict[str, list[str]] = defaultdict(list)
     for name, kind in facts["fields"].items():

@@ -9,7 +9,7 @@ import click
 
 from consumers.model_choice import ModelChoice
 from stream_nb.errors import OptionError
-from stream_nb.options import KINDS, PRESETS
+from stream_nb.kinds import DECLARABLE, PRESETS
 
 if TYPE_CHECKING:
     from consumers.step import StepSettings
@@ -17,15 +17,6 @@ if TYPE_CHECKING:
 Command = Callable[..., Any]
 
 _DATA_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".gz")
-_KIND_HELP = {
-    "numeric": "Fields that are measurements.",
-    "counts": "Fields that are counts, or maps of counts.",
-    "binary": "Fields that are flags.",
-    "category": "Fields that are categories, or lists of tags.",
-    "text": "Fields that are prose.",
-    "correlated": "Measurements to model together, with a full covariance.",
-    "ignore": "Fields to leave out.",
-}
 
 
 class _Names(click.types.StringParamType):
@@ -100,15 +91,16 @@ def _step_settings(
     **rest: Any,
 ) -> StepSettings:
     from consumers.step import StepSettings
-    from stream_nb.decisions import Decisions
+    from stream_nb.answers.decisions import Decisions
 
     decisions = Decisions(threshold or {}, min_confidence, min_records)
     return StepSettings(decisions=decisions, prior=prior or None, **rest)
 
 
 _MODEL = [
-    click.option("--preset", type=click.Choice(PRESETS), help="A textbook model."),
-    *(names_option(f"--{kind}", _KIND_HELP[kind]) for kind in (*KINDS, "ignore")),
+    click.option("--preset", type=click.Choice(list(PRESETS)), help="A textbook model."),
+    *(names_option(f"--{kind}", kind.traits.declares) for kind in DECLARABLE),
+    names_option("--ignore", "Fields to leave out."),
     click.option("--word-pairs/--no-word-pairs", default=None, help="Count pairs of words too."),
     click.option("--smoothing", metavar="auto|N", callback=_smoothing, help="[default: auto]"),
     click.option("--calibrate/--no-calibrate", default=None, help="[default: calibrate]"),

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from consumers.cli.options import Command, option_group
-from consumers.files.settings import FORMATS, MISSING, ReadSettings
+from consumers.files.readers.settings import FORMATS, MISSING, ReadSettings
 
 
 def _separator(_context: object, _option: object, value: str | None) -> str | None:

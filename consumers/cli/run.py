@@ -164,7 +164,7 @@ def _work(
     gc.set_threshold(200_000)
     with ExitStack() as stack:
         if metrics:
-            from consumers.worker.monitoring import serving
+            from consumers.worker.health.monitoring import serving
 
             port = stack.enter_context(serving(worker.status, *metrics))
             log.info("metrics are at http://%s:%d/metrics", metrics[0], port)
@@ -178,11 +178,10 @@ def _work(
 def export(kafka: KafkaChoice, group: str, save: Path) -> None:
     """Save a group's current model from its topic. The group may be running."""
     from consumers.worker import current_model
-    from stream_nb import model_file
 
     check_model_name(save)
     model, ledger = current_model(kafka.connect(), group)
-    model_file.write(save, model, ledger.to_place())
+    model.save(save, ledger.to_place())
     log.info("saved %s: %s records learned", save, f"{model.records:,}")
 
 

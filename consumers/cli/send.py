@@ -8,7 +8,8 @@ import click
 from consumers.cli.kafka_options import KafkaChoice, kafka_options
 from consumers.cli.options import names_option
 from consumers.cli.reading import reading_options
-from consumers.files.settings import Expected, ReadSettings
+from consumers.files.readers.settings import Expected, ReadSettings
+from stream_nb.kinds import Kind
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +44,10 @@ def send(
     A FILE of - is standard input, and /dev/null only creates the topic.
     """
     from consumers import sending
-    from consumers.files.reader import json_messages
+    from consumers.files.readers.reader import json_messages
 
     client = kafka.connect()
-    kinds = dict.fromkeys(category, "category")
+    kinds = dict.fromkeys(category, Kind.CATEGORY)
     expected = Expected(label, [key] if key else [], category, kinds.get)
     read = json_messages(path, reading, expected)
     first = next(read, [])  # A file that cannot be read leaves no new topic.

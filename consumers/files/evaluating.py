@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from consumers.drift import Drift, DriftWatch
-from consumers.files.chunks import Chunk, joined
 from consumers.files.file_run import FileRun, refusals_by_place
+from consumers.files.readers.chunks import Chunk, joined
+from consumers.files.readers.source import STDIN, source_name
 from consumers.files.retuning import retune_if_sorted
-from consumers.files.source import STDIN, source_name
 from consumers.step import Outcome
-from stream_nb.arrays import Flags, Ints
+from consumers.watches.drift import Drift, DriftWatch
+from stream_nb.answers.evaluation import Evaluation
 from stream_nb.errors import OptionError
-from stream_nb.evaluation import Evaluation
-from stream_nb.labels import Labels
-from stream_nb.table import Table
+from stream_nb.kernels.arrays import Flags, Ints
+from stream_nb.records.labels import Labels
+from stream_nb.records.table import Table
 
 
 @dataclass(frozen=True)

@@ -3,25 +3,24 @@
 import fnmatch
 import logging
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-from consumers.files.chunks import Chunk, JsonChunk
-from consumers.files.columns import is_nearly_numbers
+from consumers.codecs.json_input import JsonDecoder
 from consumers.files.progress import progress_bar
-from consumers.files.reader import read_ahead, read_chunks
-from consumers.files.settings import Expected, ReadSettings
-from consumers.files.source import Source, open_source, source_name
-from consumers.json_input import JsonDecoder
-from consumers.spellings import Spellings
+from consumers.files.readers.chunks import Chunk, JsonChunk
+from consumers.files.readers.columns import is_nearly_numbers
+from consumers.files.readers.reader import read_ahead, read_chunks
+from consumers.files.readers.settings import Expected, ReadSettings
+from consumers.files.readers.source import Source, open_source, source_name
 from consumers.step import Outcome, Step, StepSettings
-from stream_nb.encoding.values import abridged, shown
+from consumers.watches.spellings import Spellings
 from stream_nb.errors import InputError, OptionError
+from stream_nb.kinds import DECLARABLE, Kind
 from stream_nb.model import Model
-from stream_nb.options import KINDS
-from stream_nb.schema import Schema
-from stream_nb.table import Table, from_records
+from stream_nb.records.table import Table, from_records
+from stream_nb.wording import abridged, shown
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +42,7 @@ class FileRun:
         self._skip_bad_rows = skip_bad_rows
         self._decoder = JsonDecoder(settings.root, (*settings.reserved, *settings.copy))
         self._spellings = Spellings()
-        self._spellings.clash(model.core.classes)
+        self._spellings.clash(model.labels)
         self._place = ""
 
     @contextmanager
@@ -81,7 +80,7 @@ class FileRun:
     def _declared(self) -> list[str]:
         """The names and patterns that the model's options give."""
         options = self.model.options
-        names = [name for kind in (*KINDS, "ignore") for name in getattr(options, kind)]
+        names = [name for kind in (*DECLARABLE, "ignore") for name in getattr(options, kind)]
         return [*names, options.time] if options.time else names
 
     def _check_columns(self, source: Source, columns: list[str], labelled: bool) -> None:
@@ -103,7 +102,7 @@ class FileRun:
 
     def _notice_absent(self, source: Source, columns: list[str]) -> None:
         """Name the fields that the model has learned, or that an option names, and a file lacks."""
-        used = [name for name, kind in self.model.kinds.items() if kind != "ignored"]
+        used = [name for name, kind in self.model.kinds.items() if kind != Kind.IGNORED]
         present = {*columns}
         absent = [
             name
@@ -123,20 +122,22 @@ class FileRun:
         return chunk.table(self.settings.reserved)
 
     def process(self, chunk: Chunk, learn: bool, answer: bool) -> Outcome:
-        table, known = self.table(chunk), self.model.core.schema
+        table = self.table(chunk)
+        known = self.model.kinds if isinstance(chunk, JsonChunk) else {}
         outcome = self.step.run(table, learn=learn, answer=answer)
         self.refuse(chunk.refused | refusals_by_place(chunk, outcome))
         if learn:
             labels = outcome.labels[outcome.labels >= 0]
             self.class_changes += int((labels[1:] != labels[:-1]).sum())
-            self.check_spellings(self.model.core.labels.values, chunk, table)
+            as_they_came = dict.fromkeys(labels.tolist())
+            self.check_spellings([outcome.classes[own] for own in as_they_came], chunk, table)
             if isinstance(chunk, JsonChunk):
                 self._notice_quoted_numbers(table, known)
         return outcome
 
-    def _notice_quoted_numbers(self, table: Table, known: Schema) -> None:
-        for name, field in self.model.core.schema.fields.items():
-            if field.kind == "text" and name not in known.fields and not known.declared(name):
+    def _notice_quoted_numbers(self, table: Table, known: Collection[str]) -> None:
+        for name, kind in self.model.kinds.items():
+            if kind == Kind.TEXT and name not in known and not self.model.options.kind_of(name):
                 values = table.raw(name)[:_VALUES_JUDGED]
                 if is_nearly_numbers(Counter(v for v in values if isinstance(v, str))):
                     log.warning(
@@ -164,7 +165,7 @@ class FileRun:
                 f"{name} has no usable record with a label in {label};"
                 " if another field holds the class, name it with --label"
             )
-        if set(self.model.kinds.values()) <= {"ignored"}:
+        if set(self.model.kinds.values()) <= {Kind.IGNORED}:
             raise InputError(f"{name} has no field to learn from, beside {label}")
 
     def refuse(self, reasons: Mapping[int, str]) -> None:

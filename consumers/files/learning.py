@@ -10,13 +10,13 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from consumers.files.chunks import Chunk
 from consumers.files.file_run import FileRun
+from consumers.files.readers.chunks import Chunk
+from consumers.files.readers.source import source_name
 from consumers.files.retuning import retune_if_sorted
-from consumers.files.source import source_name
-from stream_nb import model_file
 from stream_nb.errors import InputError, OptionError
 from stream_nb.model import Model
+from stream_nb.models import load_with_place
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def resumed(save: Path, paths: Sequence[str], label: str) -> tuple[Model, Bookma
     if origin is None:
         log.info("there is no checkpoint, so learning starts at the beginning")
         return None
-    model, place = model_file.read(origin)
+    model, place = load_with_place(origin)
     try:
         bookmark = msgspec.convert(place, Bookmark)
     except msgspec.ValidationError:
@@ -94,13 +94,13 @@ def learn_files(
                 bookmark.class_changes = run.class_changes
                 if len(chunk) and time.monotonic() >= due and None not in bookmark.files:
                     bookmark.place = int(chunk.places[-1])
-                    model_file.write(checkpoint, run.model, msgspec.to_builtins(bookmark))
+                    run.model.save(checkpoint, msgspec.to_builtins(bookmark))
                     due = time.monotonic() + interval
         run.check_learned(path, labelled or learned_up_to)
         bookmark.place = None
     if run.model.records == bookmark.learned:
         retune_if_sorted(run, paths)
-    model_file.write(save, run.model, msgspec.to_builtins(bookmark))
+    run.model.save(save, msgspec.to_builtins(bookmark))
     checkpoint.unlink(missing_ok=True)
     run.log_omissions(unlabelled)
 

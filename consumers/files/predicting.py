@@ -13,14 +13,14 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from consumers.codecs.json_output import encode_answers
 from consumers.files.file_run import FileRun
-from consumers.files.source import source_name
-from consumers.json_output import encode_answers
+from consumers.files.readers.source import source_name
 from consumers.step import Outcome, StepSettings
-from stream_nb.atomic import replacing
-from stream_nb.encoding.values import shown
 from stream_nb.errors import InputError, OptionError
-from stream_nb.labels import label_text
+from stream_nb.records.labels import label_text
+from stream_nb.storage.atomic import replacing
+from stream_nb.wording import shown
 
 # A spreadsheet runs a cell that starts so, unless it is only a number or a lone sign.
 _FORMULA = re.compile(r"(?![+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z|[+-]+\Z)([\t\r]|\s*[=+\-@])")

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from consumers.files.source import Source
+from consumers.files.readers.source import Source
 
 
 @contextmanager

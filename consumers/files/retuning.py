@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from consumers.files.chunks import Chunk, JsonChunk
 from consumers.files.file_run import FileRun
+from consumers.files.readers.chunks import Chunk, JsonChunk
 from consumers.step import Step
 from stream_nb.model import Model
 
@@ -31,17 +31,17 @@ def retune_if_sorted(run: FileRun, paths: Sequence[str], learned: Part = iter) -
         return
     log.info("the records are sorted by class, so a shuffled sample is read for tuning")
     messages = _sample(run, paths, learned)
-    shuffled = Model(model.options)
-    shuffled.core.schema = model.core.schema
+    shuffled = model.blank()
     step = Step(shuffled, run.settings)
     for start in range(0, len(messages), _ROWS_AT_A_TIME):
         lines = messages[start : start + _ROWS_AT_A_TIME]
         step.run(run.table(JsonChunk(lines, np.arange(len(lines)))), answer=False)
-    model.core.memory.tuner.adopt(shuffled.core.memory.tuner)
+    model.adopt_tuning(shuffled)
 
 
 def _is_sorted(model: Model, changes: int) -> bool:
-    if model.options.half_life is not None or not model.core.memory.tuner.is_active:
+    options = model.options
+    if options.half_life is not None or not (options.calibrate or options.smoothing == "auto"):
         return False
     shares = model.class_count_ / model.records
     return bool(changes + 1 < _LEAST_MIXING * model.records * (1 - shares @ shares))

@@ -57,7 +57,7 @@ class Accessors(NamedTuple):
     timestamp: Callable[[Any], Any]
 
 
-class Batch:
+class Polled:
     """Polled messages as columns. Each column is built when first asked for, in one C loop."""
 
     def __init__(self, messages: list[Any], read: Accessors) -> None:
@@ -101,11 +101,11 @@ class Batch:
     def origin(self, row: int) -> str:
         return f"{self.topics[row]}[{self.partitions[row]}]@{self.offsets[row]}"
 
-    def select(self, rows: Iterable[int]) -> Batch:
-        return Batch([self._messages[row] for row in rows], self._read)
+    def select(self, rows: Iterable[int]) -> Polled:
+        return Polled([self._messages[row] for row in rows], self._read)
 
-    def of_topic(self, topic: str) -> Batch:
-        return Batch(list(compress(self._messages, map(topic.__eq__, self.topics))), self._read)
+    def of_topic(self, topic: str) -> Polled:
+        return Polled(list(compress(self._messages, map(topic.__eq__, self.topics))), self._read)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +135,7 @@ class Consumer(ABC):
         """Read these partitions from these offsets: the whole assignment, if subscribed."""
 
     @abstractmethod
-    def poll(self, limit: int, timeout: float) -> Batch:
+    def poll(self, limit: int, timeout: float) -> Polled:
         """What is ready, as soon as anything is. Nothing, if the assignment changed meanwhile."""
 
     @abstractmethod

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
-from consumers.kafka.client import Batch, Consumer, Partition, TransientError
+from consumers.kafka.client import Consumer, Partition, Polled, TransientError
 
 #: A dead writer's transaction blocks readers for its timeout plus the broker's sweep: 20 s.
 STALL = 30.0
@@ -17,7 +17,7 @@ def batches_until(
     end: int,
     pulse: Callable[[], None],
     patience: float = STALL,
-) -> Iterator[Batch]:
+) -> Iterator[Polled]:
     """The last batch may go past `end`. `pulse` is called before each, and may raise."""
     deadline = time.monotonic() + patience
     while position < end:

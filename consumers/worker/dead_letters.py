@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from consumers.kafka.client import Batch, Headers
+from consumers.kafka.client import Headers, Polled
 from consumers.worker.settings import WorkerSettings
 from stream_nb.errors import InputError
 
@@ -18,7 +18,7 @@ class Origin(NamedTuple):
     timestamp: int
 
     @classmethod
-    def of(cls, batch: Batch, row: int) -> Self:
+    def of(cls, batch: Polled, row: int) -> Self:
         return cls(
             batch.topics[row], batch.partitions[row], batch.offsets[row], batch.timestamps[row]
         )
@@ -32,7 +32,7 @@ class DeadLetter(NamedTuple):
     reason: str
 
     @classmethod
-    def of(cls, batch: Batch, row: int, reason: str) -> Self:
+    def of(cls, batch: Polled, row: int, reason: str) -> Self:
         origin = Origin.of(batch, row)
         return cls(batch.values[row], batch.keys[row], batch.headers(row), origin, reason)
 
@@ -61,7 +61,7 @@ class RefusalWatch:
         self._settings = settings
         self._seen = self._refused = 0
 
-    def letters(self, batch: Batch, refused: dict[int, str]) -> list[DeadLetter]:
+    def letters(self, batch: Polled, refused: dict[int, str]) -> list[DeadLetter]:
         self._seen += len(batch)
         self._refused += len(refused)
         if self._seen >= _WINDOW:

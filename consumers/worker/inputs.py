@@ -10,12 +10,12 @@ from consumers.kafka.client import (
     LATEST,
     Admin,
     Assignment,
-    Batch,
     Client,
     Consumer,
     NameTakenError,
     Offsets,
     Partition,
+    Polled,
     TransientError,
 )
 from consumers.worker.ledger import NEW_GROUP, GapError, Ledger, once_settled
@@ -64,7 +64,7 @@ class Inputs:
     def assignment(self) -> Assignment | None:
         return self._consumer.assignment
 
-    def poll(self, timeout: float) -> Batch:
+    def poll(self, timeout: float) -> Polled:
         if self.assignment is not None:
             self._was_member_at = time.monotonic()
         elif time.monotonic() - self._was_member_at > _LONGEST_JOIN:

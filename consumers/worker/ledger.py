@@ -57,7 +57,7 @@ class Cut(msgspec.Struct, array_like=True, frozen=True):
     replay_from: Count
 
 
-class Habits(msgspec.Struct, frozen=True):
+class GroupDefaults(msgspec.Struct, frozen=True):
     """The options that may change, but that a worker which is not given them takes over."""
 
     output: str | None = None
@@ -69,7 +69,7 @@ class Habits(msgspec.Struct, frozen=True):
         options = {"--output": self.output, "--id": self.id, "--label-wait": wait}
         return " ".join(f"{flag} {value}" for flag, value in options.items() if value)
 
-    def updated(self, newer: Habits) -> Habits:
+    def updated(self, newer: GroupDefaults) -> GroupDefaults:
         given = {k: v for k, v in msgspec.structs.asdict(newer).items() if v is not None}
         return msgspec.structs.replace(self, **given)
 
@@ -77,7 +77,7 @@ class Habits(msgspec.Struct, frozen=True):
 class Ledger(msgspec.Struct, kw_only=True):
     group: str
     terms: dict[str, str]
-    habits: Habits = Habits()
+    defaults: GroupDefaults = msgspec.field(default=GroupDefaults(), name="habits")
     #: The ids of the model topic and the input, which show if either is ever made again.
     topic_ids: dict[str, str]
     #: For each input topic, each partition's next offset. A partition added later starts at 0.

@@ -7,23 +7,23 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from consumers.json_input import JsonDecoder
-from consumers.json_output import Source, encode_answers
-from consumers.kafka.client import Batch
+from consumers.codecs.json_input import JsonDecoder
+from consumers.codecs.json_output import Source, encode_answers
+from consumers.codecs.registry import Registry
+from consumers.kafka.client import Polled
 from consumers.step import Step
 from consumers.worker.dead_letters import RefusalWatch
-from consumers.worker.registry import Registry
+from consumers.worker.model_log.model_topic import ModelTopics
 from consumers.worker.result import Result
 from consumers.worker.settings import WorkerSettings
-from consumers.worker.startup import ModelTopics
-from stream_nb.table import Table
+from stream_nb.records.table import Table
 
 #: Makes the group agree on the kinds of new fields. It may commit the open transaction.
 Declare = Callable[[dict[str, str]], None]
 
 
 class Messages(NamedTuple):
-    batch: Batch  # Without its tombstones.
+    batch: Polled  # Without its tombstones.
     values: list[bytes]  # As JSON.
     unreadable: dict[int, str]
     counts: Counter[str]
@@ -47,14 +47,14 @@ class Processor:
             self._step = replica, Step(replica, self._settings.step)
         return self._step[1]
 
-    def process(self, polled: Batch, declare: Declare) -> Result:
+    def process(self, polled: Polled, declare: Declare) -> Result:
         messages = self.read(polled)
         table, learns = self.table_of(messages), not self._settings.follow
         if learns:
             self.agree_on_kinds(table, declare)
         return self.answer(messages, table, learns)
 
-    def read(self, polled: Batch) -> Messages:
+    def read(self, polled: Polled) -> Messages:
         batch = polled
         if not all(batch.values):
             batch = batch.select(row for row, value in enumerate(batch.values) if value is not None)

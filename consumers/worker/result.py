@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from consumers.step import Outcome
 from consumers.worker.dead_letters import DeadLetter
 from consumers.worker.ledger import Cut
-from stream_nb.labels import Label
+from stream_nb.records.labels import Label
 
 
 @dataclass(slots=True)

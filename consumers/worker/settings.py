@@ -9,9 +9,9 @@ from typing import Self
 import msgspec
 
 from consumers.step import StepSettings
-from consumers.worker.ledger import Habits
+from consumers.worker.ledger import GroupDefaults
 from stream_nb.errors import OptionError
-from stream_nb.labels import Label, label_key
+from stream_nb.records.labels import Label, label_key
 
 _USUAL_WAIT = 24 * 3600.0
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
@@ -128,12 +128,12 @@ class WorkerSettings:
         return _USUAL_WAIT if self.label_wait is None else self.label_wait
 
     @property
-    def habits(self) -> Habits:
-        return Habits(self.output, self.step.id, self.label_wait)
+    def defaults(self) -> GroupDefaults:
+        return GroupDefaults(self.output, self.step.id, self.label_wait)
 
-    def completed(self, group: Habits) -> Self:
+    def completed(self, group: GroupDefaults) -> Self:
         """Forgetting one of these would lose answers, learn ids as words, or end waits early."""
-        output, id_, wait = msgspec.structs.astuple(group.updated(self.habits))
+        output, id_, wait = msgspec.structs.astuple(group.updated(self.defaults))
         return replace(self, output=output, step=replace(self.step, id=id_), label_wait=wait)
 
     @property

@@ -7,8 +7,8 @@ from contextlib import suppress
 from itertools import repeat
 
 from consumers.kafka.client import Assignment, Client, Offsets, Producer
-from consumers.worker.entries import Delta, pieces_of
 from consumers.worker.ledger import Cut, Range
+from consumers.worker.model_log.entries import Delta, pieces_of
 from consumers.worker.result import Result
 from consumers.worker.settings import WorkerSettings
 from stream_nb.errors import StreamNBError

@@ -6,35 +6,36 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 
-from consumers.drift import DriftWatch
-from consumers.field_watch import FieldWatch
+from consumers.codecs.registry import Registry
 from consumers.kafka.client import (
     LATEST,
     Assignment,
-    Batch,
     Client,
     NameTakenError,
     Offsets,
     Partition,
+    Polled,
     TransientError,
 )
 from consumers.kafka.topics import reach, require
 from consumers.model_choice import ModelChoice
-from consumers.worker.checkpoints import Checkpoints
-from consumers.worker.doubts import Doubts
-from consumers.worker.entries import Declaration, pieces_of
-from consumers.worker.group_topics import check_identities, room_in
+from consumers.warm_up import warm_up
+from consumers.watches.drift import DriftWatch
+from consumers.watches.fields import FieldWatch
+from consumers.worker.health.option_watch import OptionWatch
+from consumers.worker.health.status import LABEL_OUTCOMES, Status
 from consumers.worker.inputs import Inputs
 from consumers.worker.late_labels import Forwarder, Join
 from consumers.worker.late_labels.learning import Learner
-from consumers.worker.ledger import Habits, Ledger
+from consumers.worker.ledger import GroupDefaults, Ledger
+from consumers.worker.model_log.checkpoints import Checkpoints
+from consumers.worker.model_log.entries import Declaration, pieces_of
+from consumers.worker.model_log.snapshots import Snapshots
 from consumers.worker.processor import Processor
-from consumers.worker.registry import Registry
 from consumers.worker.result import Result
 from consumers.worker.settings import WorkerSettings
-from consumers.worker.snapshots import Snapshots
-from consumers.worker.startup import Startup
-from consumers.worker.status import LABEL_OUTCOMES, Status
+from consumers.worker.startup.group_topics import check_identities, room_in
+from consumers.worker.startup.startup import Startup
 from consumers.worker.transaction import Transaction
 from stream_nb.model import Model
 
@@ -50,7 +51,7 @@ class _StopRequestedError(Exception):
     """Ends a long read of the model topic."""
 
 
-class _NewHabitsError(Exception):
+class _NewDefaultsError(Exception):
     """The worker has taken over an option from its group, and must be set up again."""
 
 
@@ -66,7 +67,7 @@ class Worker:
     ) -> None:
         self.settings = self._given = settings
         self.status = Status(FieldWatch())
-        self._client, self._undeclared = client, settings.habits
+        self._client, self._undeclared = client, settings.defaults
         self._join: Join | None = None
         choice = ModelChoice.exactly(model) if isinstance(model, Model) else model
         self._choice = choice or ModelChoice()
@@ -88,7 +89,7 @@ class Worker:
     def run(self) -> None:
         """Work until stopped. Raises `StreamNBError` only for what retrying cannot mend."""
         while True:
-            with ExitStack() as stack, suppress(_NewHabitsError):
+            with ExitStack() as stack, suppress(_NewDefaultsError):
                 with suppress(_StopRequestedError):
                     self._start(stack)
                     self._work()
@@ -99,14 +100,14 @@ class Worker:
         with suppress(_StopRequestedError):
             while not self._is_stopping and not self._has_reached_the_end():
                 try:
-                    self._take_turn()
+                    self._poll_once()
                 except TransientError as error:
                     self._recover(error)
                 except NameTakenError as error:
                     self._inputs.contest_name(error)
                     self._recover(TransientError("the broker has fenced this group.instance.id"))
 
-    def _take_turn(self) -> None:
+    def _poll_once(self) -> None:
         self.status.pulse()
         inputs, transaction = self._inputs, self._transaction
         if inputs.must_rejoin:
@@ -128,7 +129,7 @@ class Worker:
         if not transaction.is_open:
             self._keep_house(assignment)
 
-    def _process(self, batch: Batch, assignment: Assignment) -> Result:
+    def _process(self, batch: Polled, assignment: Assignment) -> Result:
         started = time.monotonic()
         declare = partial(self._declare, assignment=assignment)
         if self._join is None:
@@ -207,7 +208,7 @@ class Worker:
             require(self._admin, topic, "it was deleted; start the worker again to create it")
         self._transaction.reopen()
         starts = self._inputs.resume(assignment, self._catch_up)
-        self._take_over_habits()
+        self._take_over_defaults()
         if self._join:
             self._join.restore(starts, self._topics.own.fold.ledger, self._pulse)
         self._transaction.start_from(starts)
@@ -254,7 +255,7 @@ class Worker:
         registry = Registry(client.properties) if client.properties.registry else None
         self._admin = stack.enter_context(closing(reach(client, settings.input)))
         self._transaction = stack.enter_context(closing(Transaction(client, settings)))
-        self._doubts, self.status.fields.unwatched = Doubts(settings), settings.step.reserved
+        self._doubts, self.status.fields.unwatched = OptionWatch(settings), settings.step.reserved
         startup = Startup(
             client,
             self._admin,
@@ -268,8 +269,8 @@ class Worker:
             try:
                 with ExitStack() as attempt:
                     self._topics = attempt.enter_context(closing(startup.open()))
-                    self._take_over_habits()
-                    self._declare_habits()
+                    self._take_over_defaults()
+                    self._declare_defaults()
                     self._get_ready(registry)
                     inputs = Inputs(client, self._admin, settings.group, settings.subscription)
                     self._inputs = attempt.enter_context(closing(inputs))
@@ -279,33 +280,33 @@ class Worker:
                 self._transaction.abandon()
                 self._back_off(error)
 
-    def _take_over_habits(self) -> None:
+    def _take_over_defaults(self) -> None:
         """Also on each resume, since a worker that joins may have brought an output."""
-        completed = self._given.completed(self._topics.own.fold.ledger.habits)
+        completed = self._given.completed(self._topics.own.fold.ledger.defaults)
         if completed != self.settings:
-            log.info("running as the group last did, with %s", completed.habits)
+            log.info("running as the group last did, with %s", completed.defaults)
             self.settings, self.status.is_ready = completed, False
-            raise _NewHabitsError
+            raise _NewDefaultsError
 
-    def _declare_habits(self) -> None:
+    def _declare_defaults(self) -> None:
         """Once in a worker's life, or an old worker would undo a newer one's."""
-        habits = self._topics.own.fold.ledger.habits
-        if habits.updated(self._undeclared) != habits:
+        defaults = self._topics.own.fold.ledger.defaults
+        if defaults.updated(self._undeclared) != defaults:
             self._transaction.publish(pieces_of(Declaration({}, self._undeclared)))
-        self._undeclared = Habits()
+        self._undeclared = GroupDefaults()
 
     def _get_ready(self, registry: Registry | None) -> None:
         """The slow things, done before the group can be kept waiting for them."""
         settings, topics = self.settings, self._topics
         source = require(self._admin, settings.input, "create it again")
         self._ends = self._admin.offsets(source.partitions, LATEST)
-        self._snapshots = Snapshots(topics.own, self._transaction, self._admin, settings)
+        self._snapshots = Snapshots(topics.own, self._transaction.publish, self._admin, settings)
         if self._checkpoints:
             self._checkpoints.save(topics.answering.fold)
         room = room_in(self._admin, settings.output) if settings.output else 0
         self._transaction.letter_room = room_in(self._admin, settings.dead_letters)
         self._processor = Processor(settings, topics, registry, room)
-        self._processor.step.warm_up()
+        warm_up(self._processor.step.model.options, self._processor.step.settings)
         if settings.label_topic:
             partitions = topics.own.fold.ledger.join_partitions
             learner = Learner(settings, self._processor, topics)

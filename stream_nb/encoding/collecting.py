@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stream_nb.arrays import Floats, Indexes, Ints, Keys, Letters
-from stream_nb.compiled import inlined, kernel
 from stream_nb.encoding import tokens
 from stream_nb.encoding.words import EXTENT, FIELD, START, STOP, key_of, slot_of, slots_for
+from stream_nb.kernels.arrays import Floats, Indexes, Ints, Keys, Letters
+from stream_nb.kernels.compiled import inlined, kernel
 
 RAW, DAMPED = range(2)  # The layers of values.
 WHOLE, TOKENS, TOKENS_AND_PAIRS = range(3)  # How a string is read.

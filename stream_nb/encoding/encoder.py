@@ -1,4 +1,4 @@
-"""Sends each field of a table to the likelihood of its kind, and refuses the rows that misfit."""
+"""Sends each field of a table to the view of its kind, and refuses the rows that misfit."""
 
 import functools
 from collections import Counter, defaultdict
@@ -9,28 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.arrays import Floats, Ints
 from stream_nb.encoding import numbers, terms
 from stream_nb.encoding.numbers import Numbers, any_outside, element_names
+from stream_nb.encoding.schema import Field, Schema
 from stream_nb.encoding.terms import Cells, Presences, Terms
-from stream_nb.encoding.values import is_list, means_no_value, shown, to_flag, to_number, to_word
+from stream_nb.kernels.arrays import Floats, Ints
+from stream_nb.kinds import Kind
 from stream_nb.limits import MAX_MAGNITUDE, MAX_RECORD_BYTES
-from stream_nb.schema import COLUMNS, IGNORED, PRESENCE, Field, Schema
-from stream_nb.table import Block, Column, Table, dense, is_sparse
+from stream_nb.records.table import Block, Column, Table, dense, is_sparse
+from stream_nb.records.values import is_list, means_no_value, to_flag, to_number, to_word
+from stream_nb.wording import shown
 
 Encoded = Numbers | Terms | Presences
-
-_ADVICE = {
-    "numeric": "declare it as a category or ignore it",
-    "correlated": "declare it as a category or ignore it",
-    "counts": "a count is a number that is not negative",
-    "binary": "declare it as a category or ignore it",
-}
 
 
 @dataclass(slots=True)
 class _Strings:
-    """The strings that one likelihood gets, gathered so that one kernel call reads them all."""
+    """The strings that one view gets, gathered so that one kernel call reads them all."""
 
     fields: dict[str, int] = field(default_factory=dict)
     rows: list[Ints] = field(default_factory=list)
@@ -57,25 +52,25 @@ class Encoder:
     def __init__(self, table: Table, schema: Schema, reserved: Collection[str] = ()) -> None:
         self.refused: dict[int, str] = {}
         self._table, self._schema, self._reserved = table, schema, reserved
-        self._numbers: dict[str, list[Block]] = defaultdict(list)
-        self._terms: dict[str, list[Terms]] = defaultdict(list)
-        self._texts: dict[str, _Strings] = defaultdict(_Strings)
-        self._words: dict[str, _Strings] = defaultdict(_Strings)
+        self._numbers: dict[Kind, list[Block]] = defaultdict(list)
+        self._terms: dict[Kind, list[Terms]] = defaultdict(list)
+        self._texts: dict[Kind, _Strings] = defaultdict(_Strings)
+        self._words: dict[Kind, _Strings] = defaultdict(_Strings)
         self._given: list[tuple[str, int, Ints]] = []
 
-    def encode(self) -> dict[str, Encoded]:
+    def encode(self) -> dict[Kind, Encoded]:
         for block in self._table.blocks:
             self._add_block(block)
         for column in self._table.columns:
             found = None if column.name in self._reserved else self._schema.get(column.name)
-            if found and found.kind != IGNORED:
+            if found and found.kind != Kind.IGNORED:
                 self._add_column(column, found)
         return dict(self._results())
 
-    def _results(self) -> Iterator[tuple[str, Encoded]]:
+    def _results(self) -> Iterator[tuple[Kind, Encoded]]:
         size, options = self._table.size, self._schema.options
         for kind, texts in self._texts.items():
-            layers = options.text_layers if kind == "text" else 1
+            layers = options.text_layers if kind == Kind.TEXT else 1
             part = terms.from_texts(texts.cells(size), texts.values, options.word_pairs, layers)
             self._terms[kind].append(part)
         for kind, words in self._words.items():
@@ -85,7 +80,7 @@ class Encoder:
             yield kind, numbers.joined(size, blocks)
         for kind, parts in self._terms.items():
             joined = terms.joined(parts)
-            yield kind, self._presences(joined) if kind == "binary" else joined
+            yield kind, self._presences(joined) if kind == Kind.BINARY else joined
 
     def _presences(self, joined: Terms) -> Presences:
         positions = {name: position for position, name in enumerate(joined.words.fields)}
@@ -101,9 +96,9 @@ class Encoder:
             whole = len(names) == len(block.names)
             matrix = block.matrix if whole else block.matrix.take(positions, axis=1)
             part = Block(names, block.rows, matrix, block.nan_is_gap)
-            if found.width or found.kind in ("text", PRESENCE):
+            if found.width or found.kind in (Kind.TEXT, Kind.PRESENCE):
                 self._add_as_they_came(part)
-            elif found.kind == "category":
+            elif found.kind == Kind.CATEGORY:
                 self._add_codes(part)
             else:
                 self._add_scalars(found.kind, part)
@@ -116,7 +111,7 @@ class Encoder:
 
     def _add_column(self, column: Column, found: Field) -> None:
         kind, name = found.kind, column.name
-        convert = to_flag if kind == "binary" else to_number
+        convert = to_flag if kind == Kind.BINARY else to_number
         misfit = functools.partial(self._misfit, name, found)
         if found.width:
             if isinstance(column.values, list):
@@ -124,24 +119,24 @@ class Encoder:
             self._add_vectors(column, found)
         elif not isinstance(column.values, list):
             self._add_column(Column(name, column.rows, column.values.tolist()), found)
-        elif kind == "text":
+        elif kind == Kind.TEXT:
             self._add_texts(kind, column, misfit)
-        elif kind == "category":
+        elif kind == Kind.CATEGORY:
             self._add_categories(column, misfit)
-        elif kind in ("counts", PRESENCE):
+        elif kind in (Kind.COUNTS, Kind.PRESENCE):
             self._add_members(column, found, misfit)
         else:
             matrix = numbers.scalars(column, convert, misfit)
             self._add_scalars(kind, Block((name,), column.rows, matrix))
 
-    def _add_scalars(self, kind: str, block: Block) -> None:
+    def _add_scalars(self, kind: Kind, block: Block) -> None:
         size = self._table.size
         matrix = self._checked(kind, block)
-        if kind == "counts":
+        if kind == Kind.COUNTS:
             self._terms[kind].append(
                 terms.from_named_columns(size, block.rows, matrix, block.names)
             )
-        elif kind == "binary":
+        elif kind == Kind.BINARY:
             flags = Block(block.names, block.rows, matrix)
             self._terms[kind].append(terms.from_flags(size, flags, self._schema.options.binarize))
             for name, given in zip(block.names, ~np.isnan(matrix.T), strict=True):
@@ -155,15 +150,15 @@ class Encoder:
             what = f"field {shown(name)}" if name else "the array"
             problem = f"{what} has {matrix.shape[1]} columns, but the model's has {found.width}"
             self.refused |= dict.fromkeys(rows.tolist(), problem)
-        elif kind == "counts":
+        elif kind == Kind.COUNTS:
             self._add_count_vectors(name, rows, matrix)
-        elif kind == "binary":
+        elif kind == Kind.BINARY:
             size, threshold = self._table.size, self._schema.options.binarize
             self._terms[kind].append(terms.from_vectors(size, rows, matrix, name, threshold))
             self._given.append((name, found.width, rows))
-        elif kind == "numeric" and is_sparse(matrix) and _is_plain(matrix):
+        elif kind == Kind.NUMERIC and is_sparse(matrix) and _is_plain(matrix):
             self._numbers[kind].append(Block(element_names(name, found.width), rows, matrix))
-        elif kind != COLUMNS:
+        elif kind != Kind.COLUMNS:
             self._add_scalars(kind, Block(element_names(name, found.width), rows, dense(matrix)))
 
     def _add_count_vectors(self, name: str, rows: Ints, matrix: Any) -> None:
@@ -173,14 +168,14 @@ class Encoder:
             for entry in np.flatnonzero(~((values >= 0) & (values <= MAX_MAGNITUDE))).tolist():
                 row = int(part.starts.searchsorted(entry, "right")) - 1
                 position = part.words.name(int(part.word[entry])).replace("=", ".")
-                self._misfit(position, Field("counts"), row, values[entry])
+                self._misfit(position, Field(Kind.COUNTS), row, values[entry])
                 values[entry] = 0.0
-        self._terms["counts"].append(part)
+        self._terms[Kind.COUNTS].append(part)
 
-    def _checked(self, kind: str, block: Block) -> Floats:
+    def _checked(self, kind: Kind, block: Block) -> Floats:
         """The block's matrix, with a gap for each value whose row it refuses."""
-        matrix, nan_fits = block.matrix, block.nan_is_gap or kind != "counts"
-        least = 0.0 if kind == "counts" else -MAX_MAGNITUDE
+        matrix, nan_fits = block.matrix, block.nan_is_gap or kind != Kind.COUNTS
+        least = 0.0 if kind == Kind.COUNTS else -MAX_MAGNITUDE
         if not any_outside(matrix.ravel(), least, MAX_MAGNITUDE, nan_fits):
             return matrix
         bad = (matrix < least) | (matrix > MAX_MAGNITUDE) | (np.isnan(matrix) & (not nan_fits))
@@ -195,7 +190,7 @@ class Encoder:
         if are_codes:
             cells = Cells(self._table.size, block.names, rows, owners, np.arange(len(rows)))
             extents_of = functools.partial(self._extents, block.names)
-            self._terms["category"].append(terms.from_code_columns(cells, codes, extents_of))
+            self._terms[Kind.CATEGORY].append(terms.from_code_columns(cells, codes, extents_of))
         else:
             self._add_as_they_came(block)
 
@@ -203,7 +198,7 @@ class Encoder:
         options = self._schema.options
         extents = codes + 1 if options.preset else np.zeros_like(codes)
         if options.min_categories:
-            listed = [name for name, f in self._schema.fields.items() if f.kind == "category"]
+            listed = [name for name, f in self._schema.fields.items() if f.kind == Kind.CATEGORY]
             least = dict(zip(listed, np.resize(options.min_categories, len(listed)), strict=True))
             extents = np.maximum(extents, np.array([least[name] for name in names])[owners])
         return extents
@@ -216,11 +211,11 @@ class Encoder:
             names, owners = (column.name,), np.zeros_like(codes)
             cells = Cells(self._table.size, names, rows[is_code], owners, np.arange(len(codes)))
             extents = self._extents(names, owners, codes)
-            self._terms["category"].append(terms.from_codes(cells, codes, extents))
+            self._terms[Kind.CATEGORY].append(terms.from_codes(cells, codes, extents))
             rows, words = rows[~is_code], np.array(words, object)[~is_code].tolist()
-        self._words["category"].add(column.name, rows, words)
+        self._words[Kind.CATEGORY].add(column.name, rows, words)
 
-    def _add_texts(self, kind: str, column: Column, misfit: numbers.Misfit) -> None:
+    def _add_texts(self, kind: Kind, column: Column, misfit: numbers.Misfit) -> None:
         rows, texts = _strings(column, lambda value: [" ".join(_tags(value))], misfit)
         if not self._table.is_bounded and max(map(len, texts), default=0) > MAX_RECORD_BYTES:
             for row, text in zip(rows.tolist(), texts, strict=True):
@@ -231,8 +226,8 @@ class Encoder:
 
     def _add_members(self, column: Column, found: Field, misfit: numbers.Misfit) -> None:
         """Maps of counts, lists of tags, lone counts and, where presence counts, prose."""
-        kind, name = ("counts" if found.kind == "counts" else "binary"), column.name
-        if kind == "binary":
+        kind, name = (Kind.COUNTS if found.kind == Kind.COUNTS else Kind.BINARY), column.name
+        if kind == Kind.BINARY:
             given = [row for row, value in column.cells() if is_list(value) or value == value]
             self._given.append((name, 0, np.array(given, np.int64)))
             listed = [v if is_list(v) or isinstance(v, dict) else None for v in column.values]
@@ -245,7 +240,7 @@ class Encoder:
         is_lone = np.array([owner == "" for owner, _, _ in members], np.bool_)
         for owner, owned in {name: ~is_lone, "": is_lone}.items():
             chosen = [member for member, is_owned in zip(members, owned, strict=True) if is_owned]
-            if kind == "binary":
+            if kind == Kind.BINARY:
                 threshold = self._schema.options.binarize
                 chosen = [(owner, word, count > threshold) for _, word, count in chosen]
             if chosen:
@@ -254,7 +249,7 @@ class Encoder:
 
     def _misfit(self, name: str, found: Field, row: int, value: Any) -> None:
         got = f"{len(value)} values" if found.width and is_list(value) else shown(value)
-        advice = _ADVICE.get(found.kind, "it takes a plain value or a list of them")
+        advice = found.kind.traits.advice
         if isinstance(value, float) and abs(value) > MAX_MAGNITUDE:
             advice = f"the limit is ±{MAX_MAGNITUDE:g}"
         self.refused.setdefault(row, f"field {shown(name)} is {found} but got {got}; {advice}")
@@ -267,7 +262,7 @@ def _grouped(
     """A block's names and their positions, by kind."""
     groups: dict[Field, list[int]] = defaultdict(list)
     for position, name in enumerate(names):
-        if (found := schema.get(name)) and found.kind != IGNORED and name not in reserved:
+        if (found := schema.get(name)) and found.kind != Kind.IGNORED and name not in reserved:
             groups[found].append(position)
     return [(found, tuple(names[at] for at in own), np.array(own)) for found, own in groups.items()]
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.arrays import Floats, Ints
-from stream_nb.compiled import borrowing_kernel, kernel
-from stream_nb.encoding.values import is_gap, is_list
-from stream_nb.table import Block, Column, packed
+from stream_nb.kernels.arrays import Floats, Ints
+from stream_nb.kernels.compiled import borrowing_kernel, kernel
+from stream_nb.records.table import Block, Column, packed
+from stream_nb.records.values import is_gap, is_list
 
 Misfit = Callable[[int, Any], None]
 

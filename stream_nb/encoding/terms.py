@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.arrays import Flags, Floats, Indexes, Ints, Keys, Letters
-from stream_nb.compiled import kernel
 from stream_nb.encoding import tokens
 from stream_nb.encoding.collecting import TOKENS, TOKENS_AND_PAIRS, WHOLE, collect
 from stream_nb.encoding.words import (
@@ -25,7 +23,9 @@ from stream_nb.encoding.words import (
     spell,
     spell_numbers,
 )
-from stream_nb.table import Block, dense
+from stream_nb.kernels.arrays import Flags, Floats, Indexes, Ints, Keys, Letters
+from stream_nb.kernels.compiled import kernel
+from stream_nb.records.table import Block, dense
 
 Extents = Callable[[Ints, Ints], Ints]  # From cells' fields and codes.
 

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_nb.arrays import Ints, Keys, Letters
-from stream_nb.compiled import inlined
-from stream_nb.encoding.values import NO_VALUE
 from stream_nb.encoding.words import key_of, mixed, spell
+from stream_nb.kernels.arrays import Ints, Keys, Letters
+from stream_nb.kernels.compiled import inlined
+from stream_nb.records.values import NO_VALUE
 
 Roles = NDArray[np.uint8]
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_nb.arrays import Indexes, Ints, Keys, Letters
-from stream_nb.compiled import inlined, kernel
+from stream_nb.kernels.arrays import Indexes, Ints, Keys, Letters
+from stream_nb.kernels.compiled import inlined, kernel
 
 # A word with an extent is a position: a column of a vector, or a category's code. Its field has
 # at least that many words, and each of them counts whether or not it has been seen.

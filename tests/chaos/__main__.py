@@ -9,7 +9,7 @@ from consumers.kafka import CLIENTS
 from tests.broker import start_cluster
 from tests.chaos.run import Chaos
 from tests.chaos.workers import SABOTAGE
-from tests.kafka_side.traffic import CLASSES
+from tests.support.traffic import CLASSES
 
 
 def main():

@@ -2,7 +2,7 @@
 
 import zlib
 
-from tests.kafka_side.traffic import CLASSES, Traffic, encoded
+from tests.support.traffic import CLASSES, Traffic, encoded
 
 LABEL_PARTITIONS = 4
 SLICES = 20

@@ -9,16 +9,17 @@ from contextlib import ExitStack, contextmanager, suppress
 from confluent_kafka import KafkaException
 
 from consumers.kafka import CLIENTS
-from stream_nb import load, model_file
+from stream_nb import load
+from stream_nb.models import load_with_place
 from tests.chaos.feed import LABEL_PARTITIONS, SLICES, Feed
 from tests.chaos.workers import work
-from tests.kafka_side.audit import assert_each_answered_once
-from tests.kafka_side.processes import Process
-from tests.kafka_side.traffic import fitted
-from tests.kafka_side.tripwire import COMMIT_STEPS
-from tests.kafka_side.waiting import eventually
-from tests.kafka_side.wire import Wire
-from tests.statistics import assert_same_statistics, statistics
+from tests.support.audit import assert_each_answered_once
+from tests.support.processes import Process
+from tests.support.statistics import assert_same_statistics, statistics
+from tests.support.traffic import fitted
+from tests.support.tripwire import COMMIT_STEPS
+from tests.support.waiting import eventually
+from tests.support.wire import Wire
 
 WORKERS, PARTITIONS, BROKERS = 3, 6, 3
 SESSION = 3.0
@@ -191,7 +192,7 @@ class Chaos:
 
     def _has_saved_everything(self, number):
         with suppress(FileNotFoundError, KafkaException):
-            place = model_file.read(self._checkpoint(number))[1]
+            place = load_with_place(self._checkpoint(number))[1]
             if any(self._wire.offsets(name) != ends for name, ends in place["covered"].items()):
                 return False
             # No event is left waiting once each join partition's last cut needs nothing older.

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.chaos.run import Chaos
-from tests.kafka_side.conftest import started
+from tests.consumers.conftest import started
 
 pytestmark = [pytest.mark.kafka, pytest.mark.timeout(600)]
 

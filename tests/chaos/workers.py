@@ -6,8 +6,8 @@ import signal
 from consumers.cli.kafka_options import KafkaChoice
 from consumers.worker.transaction import Transaction
 from stream_nb.replica import Replica
-from tests.kafka_side.processes import command
-from tests.kafka_side.tripwire import Tripwire
+from tests.support.processes import command
+from tests.support.tripwire import Tripwire
 
 
 def _answer_outside_the_transaction():

@@ -19,8 +19,8 @@ import stream_nb
 from consumers.kafka import CLIENTS
 from stream_nb import NaiveBayes
 from tests.broker import start_cluster
-from tests.kafka_side.scene import Scene
-from tests.streams import EVERY_KIND, mixed
+from tests.support.scene import Scene
+from tests.support.streams import EVERY_KIND, mixed
 
 _ASKED = 40  # Enough to pass the point at which a model of 300 records is next tuned.
 

@@ -10,11 +10,11 @@ from consumers.kafka.client import (
     DEADLINE,
     Accessors,
     Assignment,
-    Batch,
     Consumer,
     NameTakenError,
     Offsets,
     Partition,
+    Polled,
 )
 from consumers.kafka.confluent.handles import Connections, dispose, listed, tells_of_a_fence
 from consumers.kafka.properties import Properties
@@ -61,7 +61,7 @@ class ConfluentConsumer(Consumer):
             # Unlike seek(), assign() works before the first fetch and after a failed one.
             self._consumer.assign(listed(offsets))
 
-    def poll(self, limit: int, timeout: float) -> Batch:
+    def poll(self, limit: int, timeout: float) -> Polled:
         if self._is_fenced:
             raise NameTakenError
         before = self.assignment
@@ -78,12 +78,12 @@ class ConfluentConsumer(Consumer):
         if self._is_fenced:
             raise NameTakenError
         if self.assignment is not before:
-            return Batch([], _READ)
+            return Polled([], _READ)
         ends: Offsets = {}
         if errors:
             ends = dict(self._end_of(message) for message in messages if message.error())
             messages = [message for message in messages if not message.error()]
-        batch = Batch(messages, _READ)
+        batch = Polled(messages, _READ)
         batch.positions = self._positions_after(batch)
         for partition, end in ends.items():
             batch.positions[partition] = max(end, batch.positions.get(partition, 0))
@@ -96,7 +96,7 @@ class ConfluentConsumer(Consumer):
             raise self._connections.explain(event.error(), f"read {event.topic() or 'the input'}")
         return Partition(event.topic(), event.partition()), event.offset()
 
-    def _positions_after(self, batch: Batch) -> Offsets:
+    def _positions_after(self, batch: Polled) -> Offsets:
         if len(self._topics) == 1:
             (topic,) = self._topics
             last = dict(zip(batch.partitions, batch.offsets, strict=True))

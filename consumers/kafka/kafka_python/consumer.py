@@ -16,11 +16,11 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from consumers.kafka.client import (
     Accessors,
     Assignment,
-    Batch,
     Consumer,
     NameTakenError,
     Offsets,
     Partition,
+    Polled,
     TransientError,
 )
 from consumers.kafka.kafka_python.handles import DEADLINE_MS, Handle
@@ -111,7 +111,7 @@ class PythonConsumer(Handle, Consumer):
         except ValueError, KeyError:
             raise TransientError("the group rebalanced during a seek") from None
 
-    def poll(self, limit: int, timeout: float) -> Batch:
+    def poll(self, limit: int, timeout: float) -> Polled:
         if self.io_thread in _fences.threads:
             raise NameTakenError
         before = self.assignment
@@ -120,11 +120,11 @@ class PythonConsumer(Handle, Consumer):
             if self._subscribed and self.assignment is None:
                 self._await_assignment()
             elif self.assignment is before is self._sought:
-                batch = Batch(list(chain.from_iterable(fetched.values())), _READ)
+                batch = Polled(list(chain.from_iterable(fetched.values())), _READ)
                 batch.positions = self._positions(fetched)
                 if self.assignment is before:
                     return batch
-        return Batch([], _READ)
+        return Polled([], _READ)
 
     def _await_assignment(self) -> None:
         """A join that completes between two polls is begun again, so stay inside poll(). If

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from itertools import repeat
 
-from consumers.json_input import decoded
-from consumers.kafka.client import Batch
+from consumers.codecs.json_input import decoded
+from consumers.kafka.client import Polled
 from consumers.worker.dead_letters import Origin, RefusalWatch
 from consumers.worker.late_labels.records import Event, Events, Labels, LateLabel, id_of, packed
 from consumers.worker.processor import Declare, Messages, Processor
 from consumers.worker.result import Result
 from consumers.worker.settings import WorkerSettings
-from stream_nb.encoding.values import shown
-from stream_nb.labels import Label
-from stream_nb.table import dig
+from stream_nb.records.labels import Label
+from stream_nb.records.table import dig
+from stream_nb.wording import shown
 
 
 class Forwarder:
@@ -21,7 +21,7 @@ class Forwarder:
         self._id = str(settings.step.id)
         self._refusals = RefusalWatch(settings)
 
-    def events(self, polled: Batch, declare: Declare) -> Result:
+    def events(self, polled: Polled, declare: Declare) -> Result:
         """Nothing is learned here, not even an event's own label: one worker must both learn an
         event and take it back.
         """
@@ -38,7 +38,7 @@ class Forwarder:
                 table.refused.setdefault(row, str(error))
         # With the kinds fixed now, an event that cannot be learned is refused before it waits.
         model = processor.step.model
-        any_label = [*self._settings.step.classes, *model.core.classes, "any"][0]
+        any_label = [*self._settings.step.classes, *model.labels, "any"][0]
         processor.agree_on_kinds(table, declare, [any_label] * table.size)
         result = processor.answer(messages, table, learns=False)
         result.forwarded += packed(
@@ -58,7 +58,7 @@ class Forwarder:
             time = messages.batch.timestamps[row] / 1000 if keeps_time else None
             yield Event(id_, messages.values[row], prediction, label, time)
 
-    def labels(self, polled: Batch, result: Result) -> None:
+    def labels(self, polled: Polled, result: Result) -> None:
         batch, values, refused, counts = self._processor.read(polled)
         accepted = []
         for row, value in enumerate(values):

@@ -13,10 +13,10 @@ from consumers.kafka.client import (
     EARLIEST,
     LATEST,
     Admin,
-    Batch,
     Client,
     Offsets,
     Partition,
+    Polled,
 )
 from consumers.kafka.reading import batches_until
 from consumers.kafka.topics import require, trim_if_allowed
@@ -74,7 +74,7 @@ class Join:
     def waiting_bytes(self) -> int:
         return sum(window.nbytes for window in self._windows.values())
 
-    def settle(self, batch: Batch, result: Result) -> None:
+    def settle(self, batch: Polled, result: Result) -> None:
         settings, changes = self._settings, {number: Changes() for number in batch.partitions}
         bound = settings.label_memory / len(self._partitions)
         for row, number in enumerate(batch.partitions):
@@ -90,7 +90,7 @@ class Join:
             self._has_warned = True
             log.warning("waiting events have filled --label-memory, so the oldest wait less")
 
-    def _add(self, batch: Batch, row: int, changes: Changes) -> Tick | None:
+    def _add(self, batch: Polled, row: int, changes: Changes) -> Tick | None:
         window = self._windows[batch.partitions[row]]
         message = unpacked(batch.values[row], batch.origin(row))
         if isinstance(message, Events):

@@ -7,14 +7,14 @@ import numpy as np
 from consumers.worker.dead_letters import DeadLetter, Origin
 from consumers.worker.late_labels.records import LateLabel
 from consumers.worker.late_labels.window import Changes, HeldEvent
+from consumers.worker.model_log.model_topic import ModelTopics
 from consumers.worker.processor import Processor
 from consumers.worker.result import Result
 from consumers.worker.settings import WorkerSettings
-from consumers.worker.startup import ModelTopics
-from stream_nb.arrays import Floats
 from stream_nb.errors import InputError
-from stream_nb.labels import Label
-from stream_nb.table import Table
+from stream_nb.kernels.arrays import Floats
+from stream_nb.records.labels import Label
+from stream_nb.records.table import Table
 
 _ROWS_AT_A_TIME = 4096
 
@@ -42,7 +42,7 @@ class Learner:
             corrections = []
         result.counts["learned"] += self._learn(lessons, partition, result)
         result.scored += [(y, e.prediction) for e, y in lessons if e.prediction is not None]
-        result.classes = self._topics.replica.live.core.classes
+        result.classes = self._topics.replica.live.labels
         if corrections and self.takes_corrections:
             # Learning comes first, so that a chain of corrections never overdraws a class.
             self._learn([(e, late.label) for e, _, late in corrections], partition, result)
@@ -68,15 +68,13 @@ class Learner:
         return learned
 
     def _take_back(self, corrections: Corrections, result: Result) -> None:
-        replica, core = self._topics.replica, self._topics.replica.live.core
+        replica = self._topics.replica
         # A label that would have been one class too many was never learned.
-        known = [each for each in corrections if core.labels.find(each[1]) is not None]
+        known = [each for each in corrections if replica.live.has_class(each[1])]
         table, labels = self._table([event for event, *_ in known]), [old for _, old, _ in known]
-        # Not through the step: the old label may no longer be one of --classes.
-        batch = core.prepare(table, labels, reserved=self._settings.step.reserved)
         try:
-            if (batch.labels >= 0).any():
-                replica.unlearn(core.apart(batch))
+            # Not through the step: the old label may no longer be one of --classes.
+            replica.unlearn(table, labels, self._settings.step.reserved)
             result.counts["corrected"] += len(corrections)
         except InputError as error:
             if len(corrections) == 1:

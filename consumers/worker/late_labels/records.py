@@ -8,8 +8,8 @@ import msgspec
 
 from consumers.worker.dead_letters import Origin
 from consumers.worker.ledger import NEW_GROUP, HistoryError
-from stream_nb.encoding.values import shown
-from stream_nb.labels import Label
+from stream_nb.records.labels import Label
+from stream_nb.wording import shown
 
 _LONGEST_ID = 1000
 _MESSAGE_BYTES = 64 << 10

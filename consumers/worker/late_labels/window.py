@@ -10,7 +10,7 @@ import msgspec
 
 from consumers.worker.late_labels.records import Event, LateLabel
 from consumers.worker.ledger import Cut
-from stream_nb.labels import Label, label_key
+from stream_nb.records.labels import Label, label_key
 
 #: What holding an event or a label is charged, beyond its id and the event's message.
 EVENT_BYTES, LABEL_BYTES = 320, 240

@@ -1,0 +1,1 @@
+"""Messages to tables, and answers to messages."""

@@ -1,0 +1,73 @@
+"""An evaluation's figures as tables of text, for the terminal and for the report."""
+
+from typing import NamedTuple
+
+from rich.cells import cell_len
+
+from stream_nb.answers.evaluation import Summary
+from stream_nb.records.labels import label_text
+
+
+class TextTable(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+    def __str__(self) -> str:
+        lines = [self.header, *self.rows] if self.header else self.rows
+        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+        def aligned(cells: list[str]) -> str:
+            gaps = [" " * (w - cell_len(cell)) for cell, w in zip(cells, widths, strict=True)]
+            return "  ".join(
+                [cells[0] + gaps[0], *map(str.__add__, gaps[1:], cells[1:], strict=True)]
+            )
+
+        return "\n".join([self.title, *map(aligned, lines)])
+
+
+def overall(summary: Summary) -> TextTable:
+    measures = {
+        "accuracy": summary.accuracy,
+        "majority baseline": summary.majority_baseline,
+        "last-label baseline": summary.last_label_baseline,
+        "log loss": summary.log_loss,
+        "calibration error": summary.calibration_error,
+    }
+    if summary.two_class:
+        measures["average precision"] = summary.two_class.average_precision
+    title = f"{summary.records:,} records"
+    if summary.unanswered:
+        title += f" ({summary.unanswered:,} with no prediction, counted as wrong)"
+    return TextTable(title, [], [[name, f"{value:.4f}"] for name, value in measures.items()])
+
+
+def by_class(summary: Summary) -> TextTable:
+    averages = [("macro avg", summary.macro_average), ("weighted avg", summary.weighted_average)]
+    rows = [
+        [name, f"{s.precision:.4f}", f"{s.recall:.4f}", f"{s.f1:.4f}", f"{s.support:,}"]
+        for name, s in (*summary.classes.items(), *averages)
+    ]
+    return TextTable("By class", ["class", "precision", "recall", "F1", "support"], rows)
+
+
+def thresholds(summary: Summary) -> TextTable | None:
+    if not summary.two_class:
+        return None
+    rows = [
+        [
+            f"{t.threshold:g}",
+            f"{t.flagged:,}",
+            f"{t.precision:.4f}",
+            f"{t.recall:.4f}",
+            f"{t.f1:.4f}",
+        ]
+        for t in summary.two_class.thresholds
+    ]
+    title = f'Choosing a threshold for "{label_text(summary.two_class.positive)}"'
+    return TextTable(title, ["threshold", "flagged", "precision", "recall", "F1"], rows)
+
+
+def summary_text(summary: Summary) -> str:
+    tables = (overall(summary), by_class(summary), thresholds(summary))
+    return "\n\n".join(str(table) for table in tables if table)

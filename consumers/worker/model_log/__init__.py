@@ -1,0 +1,1 @@
+"""The model topic: its entries, their fold, its snapshots, and the checkpoint file."""

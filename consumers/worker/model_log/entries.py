@@ -1,0 +1,155 @@
+"""The model topic's format: entries, cut into pieces that each fit in a Kafka message.
+
+A message is a CRC-32 (4 bytes, little-endian) followed by a `Piece` in MessagePack. Different
+workers' pieces interleave. An entry takes effect where its last piece lies.
+"""
+
+import secrets
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+import msgspec
+
+from consumers.worker.ledger import NEW_GROUP, Count, Cut, GroupDefaults, Ledger, Range
+from stream_nb.errors import ModelFileError
+
+FORMAT = 1
+PIECE_BYTES = 900_000  # Under Kafka's default limit of 1 MB, with room for framing.
+
+Kind = Literal["base", "snapshot", "declaration", "delta"]
+
+
+class Snapshot(msgspec.Struct):
+    """The fold up to some place. The followers of another group have no model of their own."""
+
+    kind: ClassVar[Kind] = "snapshot"
+    ledger: Ledger
+    model: bytes
+
+
+class Base(Snapshot):
+    """What a group starts from. The first whole one wins."""
+
+    kind: ClassVar[Kind] = "base"
+
+
+class Declaration(msgspec.Struct):
+    """The kinds of new fields. The first one for each field wins, and the last of each default."""
+
+    kind: ClassVar[Kind] = "declaration"
+    kinds: dict[str, str]
+    defaults: GroupDefaults = msgspec.field(default=GroupDefaults(), name="habits")
+
+
+class Delta(msgspec.Struct):
+    """What one transaction learned, and from which records."""
+
+    kind: ClassVar[Kind] = "delta"
+    writer: str
+    ranges: list[Range]
+    learned: bytes
+    cuts: list[Cut] = []
+
+
+Entry = Snapshot | Declaration | Delta
+_DECODERS: dict[Kind, msgspec.msgpack.Decoder[Any]] = {
+    each.kind: msgspec.msgpack.Decoder(each) for each in (Base, Snapshot, Declaration, Delta)
+}
+
+
+class Piece(msgspec.Struct, array_like=True):
+    format: int
+    kind: Kind
+    entry: str
+    index: Count
+    is_last: bool
+    #: For a snapshot, the offset before which the topic is no longer needed, and its weight.
+    replaces: Count
+    weight: Count
+    data: bytes
+
+
+def pieces_of(entry: Entry) -> Iterator[bytes]:
+    """The entry as it is now, whenever the pieces are taken."""
+    data = msgspec.msgpack.encode(entry)
+    name, kind, size = secrets.token_hex(8), entry.kind, PIECE_BYTES
+    replaced = (
+        (entry.ledger.read_from, entry.ledger.weight) if isinstance(entry, Snapshot) else (0, 0)
+    )
+
+    def piece(index: int, start: int) -> bytes:
+        end = start + size
+        body = msgspec.msgpack.encode(
+            Piece(FORMAT, kind, name, index, end >= len(data), *replaced, data[start:end])
+        )
+        return zlib.crc32(body).to_bytes(4, "little") + body
+
+    return (piece(index, start) for index, start in enumerate(range(0, len(data), size)))
+
+
+def _malformed(origin: str, fault: object) -> ModelFileError:
+    return ModelFileError(
+        f"{origin} is not a sound model-topic record ({fault}); only this group's workers may "
+        f"write there; {NEW_GROUP}"
+    )
+
+
+def read_piece(message: bytes | None, origin: str) -> Piece:
+    body = memoryview(message or b"")[4:]
+    if not message or zlib.crc32(body).to_bytes(4, "little") != message[:4]:
+        raise _malformed(origin, "its checksum does not match")
+    try:
+        version, *_ = msgspec.msgpack.decode(body, type=list[msgspec.Raw])
+        if (found := msgspec.msgpack.decode(version, type=int)) != FORMAT:
+            raise ModelFileError(f"{origin} has format {found}, not {FORMAT}; upgrade stream-nb")
+        return msgspec.msgpack.decode(body, type=Piece)
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        raise _malformed(origin, error) from None
+
+
+@dataclass(slots=True)
+class Gathered:
+    """The pieces of one entry that have been read so far."""
+
+    kind: Kind
+    first_offset: int
+    count: int = 0
+    size: int = 0
+    parts: list[bytes] = field(default_factory=list)
+
+    def decode(self, origin: str) -> Entry:
+        try:
+            entry: Entry = _DECODERS[self.kind].decode(b"".join(self.parts))
+        except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+            raise _malformed(origin, error) from None
+        return entry
+
+
+class Assembler:
+    """Puts interleaved pieces together. Only the data of the `kept` kinds is held."""
+
+    def __init__(self, kept: tuple[Kind, ...]) -> None:
+        self._kept = kept
+        self._unfinished: dict[str, Gathered] = {}
+
+    def expects(self, piece: Piece) -> bool:
+        """False for a piece whose entry began before reading did, or has lost a piece."""
+        gathered = self._unfinished.get(piece.entry)
+        if gathered is None:
+            return piece.index == 0
+        return (piece.index, piece.kind) == (gathered.count, gathered.kind)
+
+    def add(self, piece: Piece, offset: int) -> Gathered | None:
+        """Take an expected piece. Returns its entry once that is whole."""
+        gathered = self._unfinished.setdefault(piece.entry, Gathered(piece.kind, offset))
+        gathered.count += 1
+        gathered.size += len(piece.data)
+        if piece.kind in self._kept:
+            gathered.parts.append(piece.data)
+        return self._unfinished.pop(piece.entry) if piece.is_last else None
+
+    def earliest_needed(self, otherwise: int) -> int:
+        starts = (each.first_offset for each in self._unfinished.values() if each.parts)
+        return min(starts, default=otherwise)

@@ -1,0 +1,1 @@
+"""What comes before a worker joins its group: topics, the base and the checks."""

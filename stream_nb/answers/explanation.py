@@ -1,0 +1,49 @@
+"""Why a record got its prediction: each feature's share of the log-odds."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_nb.engine.evidence import Evidence
+from stream_nb.records.labels import Label
+
+PRIOR = "(prior)"
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """Why a record got its prediction and not the runner-up.
+
+    `shares` add up to `log_odds`, largest first. A negative one speaks for the runner-up.
+    """
+
+    prediction: Label | None
+    runner_up: Label | None
+    log_odds: float
+    shares: dict[str, float]
+
+
+def explain(
+    evidence: Evidence, labels: list[Label], order: list[int], winner: int | None = None
+) -> Explanation:
+    """Account for the likeliest of the classes in `order`, or for class number `winner`."""
+    logs = evidence.posterior
+    ranked = sorted((c for c in order if logs[c] > -np.inf), key=lambda c: -logs[c])
+    if not ranked:
+        return Explanation(None, None, 0.0, {})
+    winner = ranked[0] if winner is None else winner
+    rival = next((c for c in ranked if c != winner), None)
+    if rival is None:
+        return Explanation(labels[winner], None, 0.0, {})
+    log_odds = float(logs[winner] - logs[rival])
+    prior = float(evidence.prior[winner] - evidence.prior[rival])
+    raw = evidence.likelihoods[:, winner] - evidence.likelihoods[:, rival]
+    # Calibration tempers the evidence as a whole, so each share shrinks in proportion.
+    tempering = (log_odds - prior) / raw.sum() if abs(raw.sum()) > 1e-12 else 1.0
+    shares: dict[str, float] = defaultdict(float, {PRIOR: prior})
+    for name, share in zip(evidence.features, (raw * tempering).tolist(), strict=True):
+        if share:
+            shares[name] += share
+    ordered = dict(sorted(shares.items(), key=lambda item: -abs(item[1])))
+    return Explanation(labels[winner], labels[rival], log_odds, ordered)

@@ -1,0 +1,1 @@
+"""A model's state, and how a batch passes through it: priors, forgetting, tuning, memory."""

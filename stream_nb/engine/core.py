@@ -1,0 +1,299 @@
+"""A model's state, and the few operations that change it. `model.py` is its public face."""
+
+import logging
+import time
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from stream_nb.encoding.batch import Batch, prepare
+from stream_nb.encoding.schema import Field, Schema
+from stream_nb.engine import leader
+from stream_nb.engine.clock import Clock
+from stream_nb.engine.eviction import MODEL_SHARE, evict
+from stream_nb.engine.evidence import Evidence
+from stream_nb.engine.priors import RECORDS
+from stream_nb.engine.submodel import NOTHING, Submodel, Sweep
+from stream_nb.errors import InputError, OptionError
+from stream_nb.kernels.arrays import Floats, Ints
+from stream_nb.kinds import Kind
+from stream_nb.options import Options
+from stream_nb.packing import Saved, pack, unpack
+from stream_nb.records.labels import Label, Labels
+from stream_nb.records.table import Table
+from stream_nb.views.base import ROUNDING
+from stream_nb.wording import shown
+
+log = logging.getLogger(__name__)
+
+_LEARNED_PRIOR: Floats = np.empty(0)
+
+
+class Core:
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.schema = Schema(options)
+        self.labels = Labels()
+        self.submodels = [Submodel(options, half_life) for half_life in options.half_lives]
+        self.losses = leader.new_losses(len(self.submodels))
+        self.clock = Clock(options.half_lives[0])
+        self.order: Ints = np.empty(0, np.int64)  # The classes that are shown, sorted by label.
+        self.classes: list[Label] = []  # Their labels.
+        self.evicts = True
+        self.evicted_words = 0
+        self.journal: Core | None = None  # Learns whatever this learns, and nothing else.
+
+    @property
+    def records(self) -> int:
+        return self.submodels[0].records
+
+    @property
+    def leading(self) -> Submodel:
+        """The submodel that answers now."""
+        return self.submodels[leader.leader(self.losses) if len(self.submodels) > 1 else 0]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(own.nbytes for submodel in self.submodels for own in submodel.views.values())
+
+    def prepare(
+        self,
+        table: Table,
+        labels: Sequence[Any] | None = None,
+        weights: Any = None,
+        times: Floats | None = None,
+        reserved: Collection[str] = (),
+    ) -> Batch:
+        return prepare(table, self.schema, self.labels, labels, weights, times, reserved)
+
+    def sweep(
+        self,
+        batch: Batch,
+        scores: bool = True,
+        prior: Mapping[Label, float] | None = None,
+        as_logs: bool = False,
+        evidence: list[Evidence] | None = None,
+    ) -> Floats:
+        """Score each row and then learn it. Returns a column of probabilities for each class.
+
+        If `evidence` is given, each row's is added to it, as it stood before the row was learned.
+        """
+        learns, competes = len(batch.weights) > 0, len(self.submodels) > 1
+        if learns:
+            self._admit(batch, scores)
+        order = self.order if scores or competes else None
+        fixed = self.fixed_prior(prior) if scores else _LEARNED_PRIOR
+        if evidence is None and not (learns and competes):
+            sweep = Sweep(self.leading, batch, order, fixed, tunes=True)
+            sweep.advance(len(batch.labels), as_logs)
+            answers = sweep.probabilities
+        else:
+            submodels = self.submodels if learns else [self.leading]
+            sweeps = [Sweep(submodel, batch, order, fixed, tunes=True) for submodel in submodels]
+            answers = self._advance_together(sweeps, batch, evidence)
+        if learns:
+            if self.journal is not None:
+                self.journal.note(batch, self.labels.values)
+            self.fit_memory()
+        return answers if scores else NOTHING
+
+    def _advance_together(
+        self, sweeps: list[Sweep], batch: Batch, evidence: list[Evidence] | None
+    ) -> Floats:
+        answers, start = np.empty_like(sweeps[0].probabilities), 0
+        for stop in [batch.size] if evidence is None else range(1, batch.size + 1):
+            if evidence is not None:
+                leading = next(sweep for sweep in sweeps if sweep.submodel is self.leading)
+                evidence.append(Evidence(leading, start))
+            for sweep in sweeps:
+                sweep.advance(stop)
+            if len(sweeps) > 1:
+                self._follow_leader(sweeps, batch, answers, slice(start, stop))
+            start = stop
+        return answers if len(sweeps) > 1 else sweeps[0].probabilities
+
+    def _follow_leader(self, sweeps: list[Sweep], batch: Batch, out: Floats, rows: slice) -> None:
+        columns = self.columns_of(batch.labels[rows])
+        answers = np.stack([sweep.probabilities[rows] for sweep in sweeps])
+        leader.follow(answers, columns, self.losses, out[rows])
+
+    def columns_of(self, numbers: Ints) -> Ints:
+        """Each class number's place in `classes`, or -1."""
+        columns = np.full(len(self.labels) + 1, -1)
+        columns[self.order] = np.arange(len(self.order))
+        return columns[numbers]
+
+    def apart(self, batch: Batch) -> Self:
+        """What a batch alone teaches, to be subtracted."""
+        alone = type(self)(self.options)
+        alone.note(batch, [*self.labels.values, *batch.new_labels])
+        return alone
+
+    def note(self, batch: Batch, labels: list[Label]) -> None:
+        """Learn a batch that was prepared for a model with those `labels`, and tune nothing."""
+        if not (batch.labels >= 0).any():
+            return
+        self.labels.add(labels[len(self.labels) :])
+        self.schema = self.schema.plus(batch.new_fields)
+        for submodel in self.submodels:
+            submodel.grow(len(self.labels))
+            Sweep(submodel, batch, None, _LEARNED_PRIOR, tunes=False).advance(batch.size)
+
+    def _admit(self, batch: Batch, scores: bool) -> None:
+        if batch.new_labels or batch.new_fields:
+            self._check_room(batch)
+        if batch.new_labels or len(self.order) < len(self.labels.values):
+            if scores:
+                self._check_prior_covers(len(self.labels) + len(batch.new_labels))
+            self.labels.add(batch.new_labels)
+            self.show_classes(batch.labels)
+        if batch.new_fields:
+            self.declare(batch.new_fields)
+        if self.options.ages_by_time:
+            batch.times = self.clock.believed(batch.times, batch.labels, time.time())
+
+    def _check_room(self, batch: Batch) -> None:
+        classes = len(self.labels) + len(batch.new_labels)
+        each = self.schema.plus(batch.new_fields).bytes_for_each_class() * len(self.submodels)
+        if 2 * classes * each > self.options.max_memory:
+            raise InputError(
+                f"the numeric and correlated columns of {classes:,} classes need a max_memory of"
+                f" {2 * classes * each / 2**20:,.1f} MiB; use fewer columns, or carry the model"
+                " into a new one with more (merge, --from-model)"
+            )
+
+    def declare(self, fields: Mapping[str, Field], announce: bool = True) -> None:
+        for name, field in fields.items():
+            if announce and field.kind == Kind.IGNORED and name not in self.schema.fields:
+                log.warning(
+                    "field %s is left out, as an id, a timestamp or a list of objects;"
+                    " declare its kind to use it", shown(name),
+                )  # fmt: skip
+        self.schema = self.schema.plus(fields)
+
+    def show_classes(self, coming: Ints | None = None) -> None:
+        """Make room for every class, and show those that are declared, learned or `coming`."""
+        self.fit_memory()
+        for submodel in self.submodels:
+            submodel.grow(len(self.labels))
+        learned = np.flatnonzero(self.submodels[0].class_counts.state[RECORDS])
+        shown_now = {*self.labels.declared, *learned.tolist()}
+        if coming is not None:
+            shown_now.update(np.unique(coming[coming >= 0]).tolist())
+        self.order = np.array(self.labels.in_order(shown_now), np.int64)
+        self.classes = [self.labels.values[number] for number in self.order]
+
+    def fit_memory(self) -> None:
+        if not self.evicts:
+            return
+        budget = self.options.max_memory * MODEL_SHARE / len(self.submodels)
+        for submodel in self.submodels:
+            if evicted := evict(submodel, budget, len(self.labels.values)):
+                if not self.evicted_words:
+                    log.warning("the model has reached max_memory; its rarest words are dropped")
+                self.evicted_words += evicted
+
+    def _check_prior_covers(self, classes: int) -> None:
+        if isinstance(prior := self.options.prior, tuple) and 0 < classes != len(prior):
+            raise OptionError(
+                f"{len(prior)} priors were given for {classes} classes;"
+                " name them all with partial_fit(X, y, classes=...)"
+            )
+
+    def fixed_prior(self, shares: Mapping[Label, float] | None = None) -> Floats:
+        """A prior by class number that replaces the learned one, or an empty array."""
+        if shares is None and self.options.prior == "learned":
+            return _LEARNED_PRIOR
+        fixed = np.full(len(self.labels), 1.0 if shares is None else np.nan)
+        if shares is not None:
+            for label, share in shares.items():
+                if (number := self.labels.find(label)) is not None:
+                    fixed[number] = share
+        elif isinstance(self.options.prior, tuple) and len(self.order):
+            self._check_prior_covers(len(self.order))
+            fixed[self.order] = self.options.prior
+        return fixed
+
+    def merge(self, other: Self) -> None:
+        """Add `other`, taken as the later part of one stream. The later tuning wins."""
+        self._check_mergeable(other)
+        classes = np.array(self.labels.add(other.labels.values), np.int64)
+        self.labels.declared |= {int(classes[number]) for number in other.labels.declared}
+        self.schema = self.schema.plus(other.schema.fields)
+        self.show_classes()
+        if other.submodels[0].tuner.tuned_at > self.submodels[0].tuner.tuned_at:
+            for ours, theirs in zip(self.submodels, other.submodels, strict=True):
+                ours.tuner.adopt(theirs.tuner)
+        if other.losses.any():
+            self.losses[:] = other.losses
+        for ours, theirs in zip(self.submodels, other.submodels, strict=True):
+            ours.absorb(theirs, classes)
+        self.clock.catch_up(self.submodels[0].class_counts.now[0])
+        self.show_classes()
+
+    def _check_mergeable(self, other: Self) -> None:
+        theirs = msgspec.structs.replace(other.options, max_memory=self.options.max_memory)
+        if differences := self.options.differences(theirs):
+            raise OptionError(f"cannot merge models whose options differ: {'; '.join(differences)}")
+        for name, field in other.schema.fields.items():
+            if (ours := self.schema.fields.get(name, field)) != field:
+                raise OptionError(
+                    f"cannot merge: field {shown(name)} is {ours} in one model and {field} in the"
+                    " other; declare its kind when training both"
+                )
+        for problem in self.schema.excess(other.schema.fields).values():
+            raise InputError(f"cannot merge: {problem}")
+
+    def check_removal(self, other: Self) -> None:
+        if self.options.half_life is not None:
+            raise OptionError(
+                "cannot unlearn under a half-life: what is left of a record is unknown"
+            )
+        ours, theirs = self.submodels[0].class_counts.state, other.submodels[0].class_counts.state
+        for label, taken in zip(other.labels.values, theirs.T, strict=True):
+            number = self.labels.find(label)
+            if (
+                number is None
+                or (taken[: RECORDS + 1] > ours[: RECORDS + 1, number] * (1 + ROUNDING)).any()
+            ):
+                raise InputError(f"cannot unlearn more of class {shown(label)} than was learned")
+        self.submodels[0].check_removal(other.submodels[0], self._numbers_of(other))
+
+    def subtract(self, other: Self) -> None:
+        """Take `other` away. Without `check_removal` first, an overdrawn count stops at zero."""
+        self.labels.add(other.labels.values)
+        self.show_classes()
+        self.submodels[0].absorb(other.submodels[0], self._numbers_of(other), sign=-1)
+        self.show_classes()
+
+    def _numbers_of(self, other: Self) -> Ints:
+        return np.array([self.labels.find(label) for label in other.labels.values], np.int64)
+
+    def dump(self) -> Saved:
+        return {
+            "options": msgspec.to_builtins(self.options),
+            "fields": {name: str(field) for name, field in self.schema.fields.items()},
+            "labels": self.labels.dump(),
+            "memories": [submodel.dump() for submodel in self.submodels],
+            "losses": pack(self.losses),
+            "clock": self.clock.dump(),
+            "evicted_words": self.evicted_words,
+        }
+
+    @classmethod
+    def restore(cls, saved: Saved) -> Self:
+        core = cls(msgspec.convert(saved["options"], Options))
+        fields = msgspec.convert(saved["fields"], dict[str, str])
+        core.schema = core.schema.plus({name: Field.parse(kind) for name, kind in fields.items()})
+        core.labels.restore(saved["labels"])
+        for submodel, own in zip(core.submodels, saved["memories"], strict=True):
+            submodel.restore(own, len(core.labels))
+        core.losses = unpack(saved["losses"], *core.losses.shape, least=-np.inf)
+        core.clock.restore(saved["clock"])
+        core.evicted_words = msgspec.convert(saved["evicted_words"], int)
+        core.evicts = False
+        core.show_classes()
+        core.evicts = True
+        return core

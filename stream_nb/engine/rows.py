@@ -1,0 +1,201 @@
+"""A short cut for the row methods: a record of known, plain fields need not become a table.
+
+It runs the same sweeps as a batch, in one call. Whatever is unusual or wrong, it leaves to the
+general way.
+"""
+
+import struct
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from stream_nb.engine import priors
+from stream_nb.engine.calibration import set_probabilities
+from stream_nb.engine.core import Core
+from stream_nb.engine.priors import INFLATED
+from stream_nb.engine.row_plan import RowPlan
+from stream_nb.engine.submodel import NO_TRIALS, NOTHING
+from stream_nb.kernels.arrays import Flags, Floats, Ints
+from stream_nb.kernels.compiled import kernel
+from stream_nb.kinds import DECLARABLE, Kind
+from stream_nb.limits import MAX_MAGNITUDE, MAX_WEIGHT
+from stream_nb.records.labels import UNLABELLED
+from stream_nb.records.table import STRING
+from stream_nb.views import bernoulli, gaussian, multinomial
+
+_MOST_PLANS, _DEEPEST = 256, 8
+_REFUSED = -1
+_NUMERIC, _TEXT, _CATEGORY = map(DECLARABLE.index, (Kind.NUMERIC, Kind.TEXT, Kind.CATEGORY))
+_LEARNED = np.ones(1, np.bool_)
+
+
+class RowLane:
+    def __init__(self, core: Core) -> None:
+        self._core, self._schema = core, core.schema
+        self._plans: dict[tuple[Any, ...], RowPlan | None] = {}
+
+    def predict(self, x: Any) -> list[float] | None:
+        """The probabilities of `core.classes`, or None if the record must go the general way."""
+        out = np.empty((1, len(self._core.order)))
+        if (
+            not self._core.submodels[0].records
+            or self._pass(x, UNLABELLED, 0.0, NO_TRIALS, out) < 0
+        ):
+            return None
+        return out.tolist()[0]
+
+    def learn(self, x: Any, y: Any, weight: float) -> bool:
+        """Whether the record was learned. If not, nothing has changed."""
+        core = self._core
+        label, submodel = core.labels.known(y), core.submodels[0]
+        if (
+            label == UNLABELLED
+            or len(core.order) < len(core.labels.values)
+            or not (type(weight) in (float, int) and 1 / MAX_WEIGHT <= weight <= MAX_WEIGHT)
+        ):
+            return False
+        samples = self._pass(x, label, float(weight), submodel.tuner.trials, NOTHING)
+        if samples != _REFUSED:
+            submodel.account_for(1, samples, True)
+        return samples != _REFUSED
+
+    def _pass(self, x: Any, label: int, weight: float, trials: Floats, out: Floats) -> int:
+        if type(x) is not dict:
+            if type(x) is not str:
+                return _REFUSED
+            x = {STRING: x}
+        core, plan = self._core, self._plans.get(tuple(x))
+        if (
+            plan is None
+            or self._schema is not core.schema
+            or plan.gaussian.columns.names is not plan.columns
+        ):
+            plan = self._replan(tuple(x))
+            if plan is None:
+                return self._pass_plainer(x, label, weight, trials, out)
+        for key in plan.ignored:
+            if isinstance(x[key], dict):
+                return self._pass_plainer(x, label, weight, trials, out)
+        own, texts, words, flags = plan.gaussian, None, None, None
+        try:
+            values = plan.pack(*plan.numbers(x))
+            if plan.multinomial or plan.categorical or plan.bernoulli:
+                texts, words, flags = _bound(plan, x, _LEARNED if weight else None)
+        except struct.error, TypeError:
+            return self._pass_plainer(x, label, weight, trials, out)
+        submodel = core.submodels[0]
+        weights, tuner = submodel.class_counts, submodel.tuner
+        samples = _pass_record(
+            values, label, weight, weights.state, weights.now, weights.half_life,
+            weights.kept_at_least, own.moments, own.candidates, own.first_trial,
+            own.pools_unweighted, texts, words, flags, tuner.choices, trials, core.order,
+            tuner.strength, tuner.form, out,
+        )  # fmt: skip
+        if (texts or words) and weight:
+            core.fit_memory()
+        return samples
+
+    def _pass_plainer(
+        self, x: dict[Any, Any], label: int, weight: float, trials: Floats, out: Floats
+    ) -> int:
+        """Try again without the record's gaps, and with its objects opened one level."""
+        plain: dict[Any, Any] = {}
+        cells, has_changed = 0, False
+        for key, value in x.items():
+            if type(value) is dict and not self._core.schema.keeps_objects(name := str(key)):
+                if name.count(".") >= _DEEPEST:
+                    return _REFUSED
+                plain |= {f"{name}.{inner}": own for inner, own in value.items()}
+                cells, has_changed = cells + len(value), True
+            elif value is None:
+                has_changed = True
+            else:
+                plain[key], cells = value, cells + 1
+        if not (has_changed and plain) or cells > len(plain):  # Or one name came twice.
+            return _REFUSED
+        return self._pass(plain, label, weight, trials, out)
+
+    def _replan(self, keys: tuple[Any, ...]) -> RowPlan | None:
+        core, options = self._core, self._core.options
+        if (
+            core.journal
+            or len(core.submodels) > 1
+            or options.ages_by_time
+            or options.prior != "learned"
+        ):
+            return None
+        if self._schema is not core.schema or len(self._plans) > _MOST_PLANS:
+            self._schema, self._plans = core.schema, {}
+        plan = self._plans[keys] = RowPlan.of(keys, core)
+        return plan
+
+
+def _bound(plan: RowPlan, x: dict[Any, Any], learned: Flags | None) -> tuple[Any, Any, Any]:
+    """The sweeps' arguments for each counted kind. New words get rows only once all is checked."""
+    text, category, binary = plan.multinomial, plan.categorical, plan.bernoulli
+    terms, presences = text and plan.texts(x), binary and plan.flags(x)
+    words = category and plan.categories(x)
+    if plan.columns and any(abs(value) > MAX_MAGNITUDE for value in plan.numbers(x)):
+        raise TypeError
+    return (
+        text and text.arguments(text.place(terms, learned)),
+        category and category.arguments(category.place(words, learned)),
+        binary and binary.arguments(binary.bind(presences, learned)),
+    )
+
+
+@partial(kernel, nogil=False, _nrt=False)
+def _pass_record(
+    values: bytes, label: int, weight: float, state: Floats, now: Floats, half_life: float,
+    kept_at_least: float, moments: Floats, candidates: Floats, first_trial: int,
+    pools_unweighted: bool, texts: Any, words: Any, flags: Any, choices: Ints, trials: Floats,
+    order: Ints, strength: float, form: int, out: Floats,
+) -> int:  # fmt: skip
+    """Lends the arrays: to own them, or to give up the GIL, would cost more than the work."""
+    return _sweep_record(
+        values, label, weight, state, now, half_life, kept_at_least, moments, candidates,
+        first_trial, pools_unweighted, texts, words, flags, choices,
+        trials, order, strength, form, out,
+    )  # fmt: skip
+
+
+@kernel
+def _sweep_record(
+    values: bytes, label: int, weight: float, state: Floats, now: Floats, half_life: float,
+    kept_at_least: float, moments: Floats, candidates: Floats, first_trial: int,
+    pools_unweighted: bool, texts: Any, words: Any, flags: Any, choices: Ints, trials: Floats,
+    order: Ints, strength: float, form: int, out: Floats,
+) -> int:  # fmt: skip
+    """`Sweep.advance` for one record. Returns the samples made, or _REFUSED."""
+    classes, width, given = state.shape[1], moments.shape[2], np.frombuffer(values, np.float64)
+    x, steps = np.empty((1, width)), np.empty((1, 4))
+    labels, weights = np.empty(1, np.int64), np.empty(1)
+    for j in range(width):
+        if abs(given[j]) > MAX_MAGNITUDE:
+            return _REFUSED
+        x[0, j] = given[j]
+    labels[0], weights[0], nothing = label, weight, weights[:0]
+    work, inflation = np.zeros((2, len(out), classes)), state[INFLATED]
+    if texts is not None or words is not None or flags is not None:
+        inflation = inflation.copy()  # As it stands before this record.
+    scores, prior = work[0], work[1]
+    start, stop, no = len(nothing), len(x), len(x) < 0  # Literals would compile the sweeps anew.
+    _, _, samples = priors.sweep(
+        labels, weights, nothing, state, now, steps, prior, trials, half_life, kept_at_least,
+        stop, start, stop,
+    )  # fmt: skip
+    if width:
+        gaussian.sweep(
+            x, steps, moments, candidates, scores, trials, first_trial, pools_unweighted,
+            choices[_NUMERIC], start, stop,
+        )  # fmt: skip
+    if flags is not None:
+        bernoulli.sweep(flags, steps, inflation, scores, trials, start, stop)
+    if texts is not None:
+        multinomial.sweep(texts, choices[_TEXT], steps, inflation, scores, trials, start, stop)
+    if words is not None:
+        multinomial.sweep(words, choices[_CATEGORY], steps, inflation, scores, trials, start, stop)
+    if len(out):
+        set_probabilities(scores, prior, nothing, order, out, strength, form, no, start, stop)
+    return samples

@@ -1,0 +1,1 @@
+"""Any input as a table, and the one rule for what its values mean."""

@@ -1,0 +1,145 @@
+"""The classes of a model: which labels are the same, and the order in which they are shown."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_nb.kernels.arrays import Ints
+from stream_nb.limits import MAX_CLASSES, MAX_LABEL_LENGTH
+from stream_nb.packing import Saved
+from stream_nb.wording import shown
+
+Label = bool | int | float | str
+
+UNLABELLED = -1
+_WHOLE_DECIMAL = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+_TRUTH = {"true": "1", "false": "0"}
+
+
+def label_key(label: Any) -> str | None:
+    """The spelling shared by all ways to write a label. None if the label is missing.
+
+    >>> {label_key(label) for label in (1, 1.0, "1", "1.0", True, "TRUE")}
+    {'1'}
+    """
+    if isinstance(label, str):
+        if len(label) > MAX_LABEL_LENGTH or not label.isprintable():
+            raise ValueError(
+                f"a label is at most {MAX_LABEL_LENGTH} printable characters, not {shown(label)}"
+            )
+        whole = _WHOLE_DECIMAL.fullmatch(label)
+        return whole[1] if whole else _TRUTH.get(label.lower(), label or None)
+    if label is None or (isinstance(label, float) and label != label):
+        return None
+    if not isinstance(label, int | float) or not abs(label) < 2**63:
+        raise ValueError(f"a label is text, a 64-bit number or a boolean, not {shown(label)}")
+    return str(int(label)) if label == int(label) else repr(float(label))
+
+
+def label_text(label: Label) -> str:
+    """A label as JSON spells it, without quotes."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+class Labels:
+    """Numbers each class as it first appears, and keeps its label in the type first seen."""
+
+    def __init__(self) -> None:
+        self.values: list[Label] = []
+        self.declared: set[int] = set()  # Shown even when nothing is learned of them.
+        self._by_key: dict[str | None, int] = {None: UNLABELLED}
+        self._by_value: dict[Any, int] = {None: UNLABELLED}
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def find(self, label: Any) -> int | None:
+        return self._by_key.get(label_key(label))
+
+    def known(self, label: Any) -> int:
+        """The number of a label that has been met in this very form, or UNLABELLED."""
+        try:
+            return self._by_value.get(label, UNLABELLED)
+        except TypeError:
+            return UNLABELLED
+
+    def add(self, labels: Iterable[Label]) -> list[int]:
+        numbers = []
+        for label in labels:
+            number = self._by_key.setdefault(label_key(label), len(self.values))
+            if number == len(self.values):
+                self.values.append(label)
+            self._by_value[label] = number
+            numbers.append(number)
+        return numbers
+
+    def encode(self, labels: Sequence[Any], refused: dict[int, str]) -> tuple[Ints, list[Label]]:
+        """Each row's class number, and the labels to `add` to make those numbers true.
+
+        Rows in `refused` are unlabelled, and those with a bad label join them.
+        """
+        new: dict[str | None, tuple[int, Label]] = {}
+        try:
+            numbers = self._all_known(labels)
+        except KeyError, TypeError:
+            labels = labels.tolist() if isinstance(labels, np.ndarray) else labels
+            numbers = np.full(len(labels), UNLABELLED)
+            seen = {**self._by_value}
+            for row, label in enumerate(labels):
+                if isinstance(label, str | int | float) and label in seen:
+                    numbers[row] = seen[label]
+                elif row not in refused:
+                    try:
+                        numbers[row] = seen[label] = self._number(label, new)
+                    except ValueError as error:
+                        refused[row] = str(error)
+        if refused:
+            numbers[list(refused)] = UNLABELLED
+        return numbers, [label for _, label in new.values()]
+
+    def _all_known(self, labels: Any) -> Ints:
+        if isinstance(labels, np.ndarray):
+            is_long = labels.dtype == np.int64 and len(labels) > 256
+            if is_long and labels.min() >= 0 and labels.max() < MAX_CLASSES:
+                counts = np.bincount(labels)
+                counts[counts > 0] = self._all_known(np.flatnonzero(counts).tolist())
+                return counts.take(labels)
+            labels = labels.tolist()
+        return np.fromiter(map(self._by_value.__getitem__, labels), np.int64, len(labels))
+
+    def _number(self, label: Any, new: dict[str | None, tuple[int, Label]]) -> int:
+        label = label.item() if isinstance(label, np.generic) else label
+        key = label_key(label)
+        if key in self._by_key:
+            return self._by_key[key]
+        if key not in new and len(self) + len(new) >= MAX_CLASSES:
+            raise ValueError(
+                f"label {shown(label)} would pass the limit of {MAX_CLASSES:,} classes;"
+                " is the label field an id or a measurement?"
+            )
+        return new.setdefault(key, (len(self) + len(new), label))[0]
+
+    def in_order(self, numbers: Iterable[int] | None = None) -> list[int]:
+        """Class numbers, by default all, sorted by label: numbers before text."""
+        numbers = range(len(self)) if numbers is None else numbers
+        return sorted(numbers, key=lambda n: (isinstance(self.values[n], str), self.values[n]))
+
+    def dump(self) -> Saved:
+        return {"values": self.values, "declared": sorted(self.declared)}
+
+    def restore(self, saved: Saved) -> None:
+        values = msgspec.convert(saved["values"], list[Label])
+        # Workers that each took their last new classes at once may together pass MAX_CLASSES.
+        if self.add(values) != list(range(len(values))):
+            raise ValueError("a class is blank or repeated")
+        self.declared = msgspec.convert(saved["declared"], set[int])
+        if not self.declared <= set(range(len(values))):
+            raise ValueError("a declared class does not exist")
+
+
+def label_array(labels: Sequence[Label | None]) -> np.ndarray[Any, Any]:
+    """An array that keeps each label's type, which numpy would otherwise make common."""
+    return np.array(labels, dtype=None if len(set(map(type, labels))) == 1 else object)

@@ -1,0 +1,1 @@
+"""The stored form of models, and the upgrades of what earlier releases stored."""

@@ -1,0 +1,1 @@
+"""The likelihoods: each one's statistics, and the sweep that scores and learns with them."""

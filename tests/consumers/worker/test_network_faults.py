@@ -1,0 +1,103 @@
+"""Faults between the worker and a broker of these tests' own."""
+
+import signal
+from contextlib import ExitStack, closing
+
+import pytest
+
+from consumers.kafka.client import TransientError
+from consumers.worker import inputs
+from tests.consumers.conftest import started
+from tests.support.proxy import COMMIT, JOIN, OFFSETS, Proxy
+from tests.support.tripwire import at
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.kafka
+
+
+@pytest.fixture(scope="module")
+def proxy():
+    with closing(Proxy()) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def cluster(proxy):
+    with ExitStack() as stack:
+        running = started(stack, behind=proxy.port)
+        proxy.broker_port = running.proxied_port
+        yield running
+
+
+@pytest.fixture
+def proxied(scene, proxy):
+    scene.feed(10)
+    scene.run()
+    scene.feed(300, bad=3)
+    return scene.client(bootstrap_servers=f"127.0.0.1:{proxy.port}")
+
+
+def test_a_commit_whose_reply_is_lost_counts_once(scene, proxy, proxied):
+    lose_the_reply = at("offsets sent", lambda: proxy.hold_next(COMMIT).released.set())
+    worker = scene.run(client=proxied, hook=lose_the_reply)
+    assert worker.status.recoveries
+    scene.check(worker.model)
+
+
+def test_a_late_commit_cannot_commit_half_of_the_next_transaction(scene, proxy, proxied):
+    held = []
+
+    def hook(step):
+        if step == "offsets sent" and not held:
+            held.append(proxy.hold_next(COMMIT))
+            scene.feed(300, labelled=1)
+        elif step == "answers written" and held and not held[0].released.is_set():
+            held[0].deliver()
+            raise TransientError("the rest of this transaction is lost")
+
+    running = scene.start(client=proxied, hook=hook)
+    running.until(lambda: held and held[0].answered.is_set())
+    running.until_learned(scene.labelled)
+    scene.check(running.stop().model)
+
+
+def test_offsets_that_never_reach_their_coordinator_cannot_hang_a_worker(scene, proxy, proxied):
+    def cut_off():
+        proxy.hold_next(OFFSETS)
+        proxy.is_shut = True
+
+    running = scene.start(client=proxied, hook=at("delta written", cut_off), exit_at_end=True)
+    try:
+        running.until(lambda: running.status.recoveries)
+    finally:
+        proxy.is_shut = False
+    scene.check(running.wait().model)
+
+
+def test_a_join_that_is_never_answered_is_begun_again(scene, proxy, proxied, monkeypatch):
+    monkeypatch.setattr(inputs, "_LONGEST_JOIN", 5.0)
+    proxy.hold_next(JOIN, cuts=False)
+    scene.check(scene.run(client=proxied).model)
+
+
+def test_a_worker_outlasts_a_broker_that_dies_in_the_middle_of_a_commit(scene, cluster):
+    scene.feed(3000, bad=3)
+    was_killed = []
+    hook = at("delta written", lambda: was_killed.append(cluster.kill()))
+    running = scene.start(hook=hook, exit_at_end=True)
+    running.until(lambda: was_killed)
+    cluster.start()
+    scene.check(running.wait().model)
+
+
+def test_a_worker_can_be_stopped_while_the_broker_is_down(scene, cluster):
+    scene.feed(100)
+    worker = scene.spawn()
+    eventually(lambda: "reading" in worker.log and len(scene.answers()) == 100)
+    cluster.kill()
+    try:
+        worker.signal(signal.SIGTERM)
+        assert worker.wait() == 0, worker.log
+    finally:
+        cluster.start()
+    assert "Traceback" not in worker.log
