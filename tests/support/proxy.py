@@ -4,7 +4,8 @@ import socket
 import threading
 from contextlib import suppress
 
-JOIN, COMMIT, OFFSETS = 11, 26, 28  # A request's first field says what it is.
+# A request's first field says what it is.
+JOIN, ADD_PARTITIONS, COMMIT, OFFSETS = 11, 24, 26, 28
 
 
 def _thread(target, *arguments):

@@ -55,21 +55,26 @@ def tells_of_a_fence(error: KafkaError) -> bool:
     )
 
 
-class Connections(logging.Handler):
-    """One librdkafka handle's log, which is the only place where a lost connection shows."""
+class Connections:
+    """The connection failures of one librdkafka handle, and the meaning of its errors.
+
+    librdkafka reports a lost connection only to its `logger`. This object is that logger itself,
+    and no part of `logging`, so nothing that an application configures can come between them.
+    """
 
     def __init__(self, properties: Properties) -> None:
-        super().__init__()
         self._properties = properties
         self.failures = 0
         self._refusal = ""
         self._last_failure = ""
 
-    def emit(self, record: logging.LogRecord) -> None:
-        text = self._properties.redact(record.getMessage())
+    def log(self, level: int, template: str, *arguments: object) -> None:
+        """Take one event from librdkafka, which calls this inside the handle's `poll`."""
+        text = self._properties.redact(template % arguments)
         if text.startswith(("FAIL", "REQTMOUT")):
             self.failures += 1
-            self._last_failure = text.rpartition("]: ")[2]
+            if level > logging.DEBUG:
+                self._last_failure = text.rpartition("]: ")[2]
         elif text.startswith("TXNERR") and (name := re.search(r"\((\w+)\)$", text)):
             # The calls that follow say only "erroneous state".
             if getattr(KafkaError, name[1], None) in _REFUSALS:
@@ -79,9 +84,6 @@ class Connections(logging.Handler):
         log.debug("%s", text)
 
     def open(self, kind: Any, **settings: Any) -> Any:
-        # Outside the logging tree, so that no application's log level can silence it.
-        logger = logging.Logger("librdkafka", logging.DEBUG)
-        logger.addHandler(self)
         owned = {name: value for name, value in OWNED.items() if value is not None}
         config: dict[str, Any] = _TUNING | self._properties.with_defaults() | owned
         config["delivery.report.only.error"] = True
@@ -89,7 +91,7 @@ class Connections(logging.Handler):
             del config["delivery.report.only.error"]
         config |= {name.replace("__", "."): value for name, value in settings.items()}
         try:
-            return kind({k: v for k, v in config.items() if v is not None}, logger=logger)
+            return kind({k: v for k, v in config.items() if v is not None}, logger=self)
         except KafkaException as error:
             reason = self._properties.redact(error.args[0].str())
             raise OptionError(f"Kafka properties: {reason}") from None

@@ -31,9 +31,12 @@ class ConfluentProducer(Producer):
         self._connections = Connections(properties)
         self._undelivered: list[KafkaError] = []
         undelivered = self._undelivered
+        # librdkafka reports a failure that is like the last ones only under this debug context.
+        contexts = ",".join(filter(None, [properties.given.get("debug"), "broker"]))
         self._producer = self._connections.open(
             ck.Producer,
             transactional__id=transactional_id,
+            debug=contexts,
             # A transaction reports its own failures, and a callback costs time for each message.
             on_delivery=None if transactional_id else lambda error, _: undelivered.append(error),
         )

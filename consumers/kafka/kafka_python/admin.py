@@ -54,5 +54,11 @@ class PythonAdmin(Handle, Admin):
         with self._doing(f"trim {partition.topic}"):
             self._client.delete_records({TopicPartition(*partition): offset})
 
+    def static_members(self, group: str) -> dict[str, str]:
+        """The member id that the group's coordinator holds for each `group.instance.id`."""
+        with self._doing(f"describe group {group}"):
+            members = self._client.describe_groups([group])[group]["members"]
+        return {m["group_instance_id"]: m["member_id"] for m in members if m["group_instance_id"]}
+
     def close(self) -> None:
         self._client.close()

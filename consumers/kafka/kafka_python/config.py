@@ -72,6 +72,10 @@ _OAUTH_NAMES = {
 }
 
 
+def _is_above_debug(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.DEBUG
+
+
 def arguments(properties: Properties) -> dict[str, Any]:
     """The arguments of all three kafka-python classes together."""
     translated: dict[str, Any] = {}
@@ -91,8 +95,10 @@ def arguments(properties: Properties) -> dict[str, Any]:
         except ValueError:
             raise OptionError(f'{name} must be a whole number, not "{value}"') from None
     if "sasl_mechanism" in translated:
-        # At the debug level it logs every request, and one of them holds the password.
-        logging.getLogger("kafka.protocol.parser").setLevel(logging.INFO)
+        # At the debug level these log every request, and one request holds the password. A filter
+        # outlasts `dictConfig`, which resets levels.
+        for logger in ("kafka.net.connection", "kafka.protocol.parser"):
+            logging.getLogger(logger).addFilter(_is_above_debug)
     if translated.get("sasl_mechanism") == "OAUTHBEARER":
         translated["sasl_oauth_token_provider"] = ClientCredentials(oauth)
     return translated

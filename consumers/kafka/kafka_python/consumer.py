@@ -1,13 +1,11 @@
 """kafka-python's consumer."""
 
-import logging
-import threading
+import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import chain
 from operator import attrgetter
 from typing import Any
-from weakref import WeakSet
 
 import kafka
 from kafka import TopicPartition, errors
@@ -23,29 +21,14 @@ from consumers.kafka.client import (
     Polled,
     TransientError,
 )
+from consumers.kafka.kafka_python.admin import PythonAdmin
 from consumers.kafka.kafka_python.handles import DEADLINE_MS, Handle
 from consumers.kafka.properties import Properties
 
 _READ = Accessors(*map(attrgetter, Accessors._fields))
 _POLLS_FOR_A_SYNC = 4
-
-
-class _Fences(logging.Handler):
-    """A fenced static member polls on silently. Only its I/O thread's log tells."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.ERROR)
-        self.threads: WeakSet[threading.Thread] = WeakSet()
-        logger = logging.getLogger("kafka.coordinator.heartbeat")
-        logger.setLevel(logging.ERROR)
-        logger.addHandler(self)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if "fenced" in str(record.msg):
-            self.threads.add(threading.current_thread())
-
-
-_fences = _Fences()
+# One late heartbeat is usual on a busy machine, and each check costs a new connection.
+_MISSED_HEARTBEATS = 3
 
 
 class _Listener(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
@@ -57,7 +40,6 @@ class _Listener(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
         partitions = sorted(assigned)
-        self._owner.io_thread = threading.current_thread()
         self._consumer.pause(*partitions)
         for partition in partitions:
             self._consumer.seek(partition, 0)  # Without a position, poll() would raise.
@@ -83,7 +65,10 @@ class PythonConsumer(Handle, Consumer):
             partition_assignment_strategy=(RangePartitionAssignor,),
             **({} if member else {"group_instance_id": None}),
         )
-        self.io_thread: threading.Thread | None = None
+        self._seconds_since_heartbeat = self._metric("last-heartbeat-seconds-ago")
+        interval = int(properties.with_defaults()["heartbeat.interval.ms"]) / 1000
+        self._longest_silence = _MISSED_HEARTBEATS * interval
+        self._checked_at = time.monotonic()
         self._subscribed: list[str] = []
         self._reading: list[Any] = []
         self._sought: Assignment | None = None
@@ -112,9 +97,9 @@ class PythonConsumer(Handle, Consumer):
             raise TransientError("the group rebalanced during a seek") from None
 
     def poll(self, limit: int, timeout: float) -> Polled:
-        if self.io_thread in _fences.threads:
-            raise NameTakenError
         before = self.assignment
+        if before is not None and self._is_fenced(before):
+            raise NameTakenError
         with self._doing("read"):
             fetched = self._client.poll(timeout * 1000, limit)
             if self._subscribed and self.assignment is None:
@@ -125,6 +110,23 @@ class PythonConsumer(Handle, Consumer):
                 if self.assignment is before:
                     return batch
         return Polled([], _READ)
+
+    def _is_fenced(self, assignment: Assignment) -> bool:
+        """A fenced static member stops its heartbeats and polls on with no error. An outage stops
+        them too, so the coordinator is asked who holds the instance id.
+        """
+        member = assignment.membership
+        if member.group_instance_id is None:
+            return False
+        silence = min(self._seconds_since_heartbeat(), time.monotonic() - self._checked_at)
+        if silence < self._longest_silence:
+            return False
+        try:
+            with closing(PythonAdmin(self._properties)) as admin:
+                holder = admin.static_members(member.group_id).get(member.group_instance_id)
+        finally:
+            self._checked_at = time.monotonic()
+        return holder not in (None, member.member_id) and self.assignment is assignment
 
     def _await_assignment(self) -> None:
         """A join that completes between two polls is begun again, so stay inside poll(). If

@@ -4,7 +4,7 @@ import logging
 import math
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -41,23 +41,19 @@ _REFUSALS = (
 )
 
 
-class _Connections(logging.Handler):
-    """kafka-python's network log, the only place where a lost connection or its cause shows.
+class _FailureCauses(logging.Handler):
+    """Why a connection last failed, which kafka-python tells only its log.
 
-    The whole process shares it, so at worst a sound producer is retired with an unsound one.
+    It adds a hint to an error's text. Nothing is decided by it, since logging can be turned off.
     """
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self.failures = 0
         self.last_failure = ""
         self._refused_at = -math.inf
-        logging.getLogger("kafka.net.connection").setLevel(logging.WARNING)
         logging.getLogger("kafka.net").addHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.name == "kafka.net.connection":
-            self.failures += 1
         causes = [each for each in record.args or () if isinstance(each, Exception)]
         if not causes or isinstance(
             causes[0], errors.KafkaTimeoutError | errors.RequestTimedOutError
@@ -71,7 +67,7 @@ class _Connections(logging.Handler):
             self.last_failure = cause
 
 
-connections = _Connections()
+_causes = _FailureCauses()
 
 
 class Handle:
@@ -93,6 +89,12 @@ class Handle:
         except (errors.KafkaError, TimeoutError) as error:
             raise self._explain(error, what) from None
 
+    def _metric(self, name: str) -> Callable[[], float]:
+        """A function that reads one of the client's metrics."""
+        (metric,) = (m for key, m in self._client.metrics(raw=True).items() if key.name == name)
+        read: Callable[[], float] = metric.value
+        return read
+
     def _explain(self, error: BaseException, doing: str) -> StreamNBError:
         text = self._properties.redact(f"cannot {doing}: {str(error) or 'timed out'}")
         # A failed transaction wraps its cause, sometimes as text alone.
@@ -104,7 +106,7 @@ class Handle:
             return OptionError(text)
         if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):
             return OffsetLostError(text)
-        cause = self._properties.redact(connections.last_failure)
+        cause = self._properties.redact(_causes.last_failure)
         logs_in = "sasl" in self._properties.given.get("security.protocol", "").lower()
         # The client often loses the refusal that comes just before the broker hangs up.
         if doing == "connect" and logs_in and "socket disconnected" in cause:

@@ -19,9 +19,13 @@ from consumers.kafka.client import (
     TransientError,
 )
 from consumers.kafka.deadline import Caller
-from consumers.kafka.kafka_python.handles import DEADLINE_MS, Handle, connections
+from consumers.kafka.kafka_python.handles import DEADLINE_MS, Handle
 from consumers.kafka.properties import Properties
 from stream_nb.errors import StreamNBError
+
+# kafka-python gives closed connections only as a rate. Over a window that never ends, and beside
+# which a process's age is nothing, the rate times the window is their count.
+_METRICS_WINDOW = 1e12
 
 
 class PythonProducer(Handle, Producer):
@@ -35,7 +39,9 @@ class PythonProducer(Handle, Producer):
             enable_idempotence=True,
             acks="all",
             max_block_ms=DEADLINE_MS,
+            metrics_sample_window_ms=_METRICS_WINDOW * 1000,
         )
+        self._close_rate = self._metric("connection-close-rate")
         self._unconfirmed: list[Any] = []
         self._caller = Caller()
         try:
@@ -95,10 +101,13 @@ class PythonProducer(Handle, Producer):
 
     def commit(self) -> None:
         self.flush()
-        failures = connections.failures
+        closed = self._closed_connections()
         self._within_deadline("commit", self._client.commit_transaction)
-        if connections.failures != failures:
+        if self._closed_connections() != closed:
             raise TransientError("a connection dropped during a commit")
+
+    def _closed_connections(self) -> int:
+        return round(self._close_rate() * _METRICS_WINDOW)
 
     def abort(self) -> None:
         self._within_deadline("abort", self._client.abort_transaction)

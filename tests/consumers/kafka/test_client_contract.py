@@ -8,12 +8,14 @@ from consumers.kafka import CLIENTS, Properties, connect
 from consumers.kafka.client import (
     EARLIEST,
     LATEST,
+    NameTakenError,
     OffsetLostError,
     Partition,
     RefusedError,
     TransientError,
 )
 from consumers.kafka.topics import ensure
+from tests.support.logging_states import silenced
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.kafka
@@ -153,6 +155,18 @@ def test_a_past_member_cannot_commit(client, opened, partition, name):
     producer.begin()
     with pytest.raises(TransientError):
         producer.send_offsets({partition: 7}, stale)
+
+
+def test_a_static_member_learns_that_it_is_fenced_with_logging_off(
+    cluster, client_name, opened, partition, name
+):
+    client = connect(Properties(cluster.address, {"group.instance.id": "twin"}), client_name)
+    first, second = (opened(client.consumer(name, member=True)) for _ in range(2))
+    joined(first, name)
+    with silenced("disable"):
+        joined(second, name)
+        with pytest.raises(NameTakenError):
+            eventually(lambda: first.poll(1, 0.1), patience=30)
 
 
 def test_a_trimmed_offset_is_an_error_and_not_a_jump(client, opened, admin, partition, name):

@@ -20,6 +20,7 @@ from consumers.kafka import CLIENTS, Properties, connect
 from consumers.kafka.client import RefusedError
 from tests.broker import PASSWORD, USER
 from tests.consumers.conftest import started
+from tests.support.logging_states import silenced
 from tests.support.round_trip import put, readings, records_in, worker_on
 from tests.support.waiting import eventually
 
@@ -125,7 +126,10 @@ def check_a_missing_right_stops_a_worker(secured, client_name):
     name = f"denied-{client_name}"
     put(secured.superuser, name, readings(20))
     secured.grant(documented_rights(name)[:-1])
-    with pytest.raises(RefusedError, match=r"(?i)transactional.?id.?authorization"):
+    with (
+        silenced("disable"),
+        pytest.raises(RefusedError, match=r"(?i)transactional.?id.?authorization"),
+    ):
         worker_on(secured.client(client_name), name).run()
 
 

@@ -8,7 +8,8 @@ import pytest
 from consumers.kafka.client import TransientError
 from consumers.worker import inputs
 from tests.consumers.conftest import started
-from tests.support.proxy import COMMIT, JOIN, OFFSETS, Proxy
+from tests.support.logging_states import SILENCERS, silenced
+from tests.support.proxy import ADD_PARTITIONS, COMMIT, JOIN, OFFSETS, Proxy
 from tests.support.tripwire import at
 from tests.support.waiting import eventually
 
@@ -44,8 +45,36 @@ def test_a_commit_whose_reply_is_lost_counts_once(scene, proxy, proxied):
     scene.check(worker.model)
 
 
-def test_a_late_commit_cannot_commit_half_of_the_next_transaction(scene, proxy, proxied):
+@pytest.mark.parametrize("silencer", SILENCERS)
+def test_a_retried_commit_is_reported_however_logging_is_set_up(
+    scene, proxy, proxied, opened, silencer
+):
+    producer = opened(proxied.producer([scene.output], scene.group))
+    producer.begin()
+    producer.send(scene.output, b"answer")
+    producer.flush()
+    proxy.hold_next(COMMIT).released.set()
+    with silenced(silencer), pytest.raises(TransientError, match="dropped during a commit"):
+        producer.commit()
+
+
+def test_a_retried_commit_is_reported_after_other_lost_connections(scene, proxy, proxied, opened):
+    """librdkafka leaves out of its log a failure that is like the last ones."""
+    producer = opened(proxied.producer([scene.output], scene.group))
+    producer.begin()
+    for partition in range(3):
+        proxy.hold_next(ADD_PARTITIONS).released.set()
+        producer.send(scene.output, b"answer", partition=partition)
+        producer.flush()
+    proxy.hold_next(COMMIT).released.set()
+    with pytest.raises(TransientError, match="dropped during a commit"):
+        producer.commit()
+
+
+@pytest.mark.parametrize("silencer", ["nothing", "disable"])
+def test_a_late_commit_cannot_commit_half_of_the_next_transaction(scene, proxy, proxied, silencer):
     held = []
+    scene.enter_context(silenced(silencer))
 
     def hook(step):
         if step == "offsets sent" and not held:
