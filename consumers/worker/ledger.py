@@ -9,6 +9,7 @@ import msgspec
 
 from consumers.kafka.client import Offsets, Partition
 from stream_nb.errors import ModelFileError, StreamNBError
+from stream_nb.storage.upgrades import ENTRY, PLACE
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -33,11 +34,11 @@ def once_settled[Result](attempt: Callable[[], Result]) -> Result:
     return attempt()
 
 
-class Range(msgspec.Struct, array_like=True, frozen=True):
+class Range(msgspec.Struct, frozen=True):
     """Input offsets from `start` up to, but not including, `end`."""
 
     topic: str
-    partition: Annotated[int, msgspec.Meta(ge=0, lt=1_000_000)]
+    partition: Count
     start: Count
     end: Count
 
@@ -46,7 +47,7 @@ class Range(msgspec.Struct, array_like=True, frozen=True):
             raise ValueError("a range must end after it starts")
 
 
-class Cut(msgspec.Struct, array_like=True, frozen=True):
+class Cut(msgspec.Struct, frozen=True):
     """After the message `at` some offset, a join partition's window dropped its oldest records."""
 
     partition: Count
@@ -75,20 +76,29 @@ class GroupDefaults(msgspec.Struct, frozen=True):
 
 
 class Ledger(msgspec.Struct, kw_only=True):
+    """A group's progress and settings. It is stored beside the model in a snapshot, and as the
+    `place` of a checkpoint.
+    """
+
     group: str
-    terms: dict[str, str]
-    defaults: GroupDefaults = msgspec.field(default=GroupDefaults(), name="habits")
+    #: The options that the group started with, and that every worker must have.
+    fixed_options: dict[str, str]
+    defaults: GroupDefaults = GroupDefaults()
+    #: The newest format that a worker has said it writes to the model topic.
+    topic_format: Count = ENTRY.version
     #: The ids of the model topic and the input, which show if either is ever made again.
     topic_ids: dict[str, str]
     #: For each input topic, each partition's next offset. A partition added later starts at 0.
-    covered: dict[str, list[Count]]
+    covered: dict[str, dict[Count, Count]]
     #: Every entry that ends before this offset of the model topic has been folded.
     position: Count = 0
     #: Where the earliest entry began that had not ended by `position`.
     read_from: Count = 0
-    #: The weight of all entries, of those that a snapshot has replaced, and of that snapshot.
-    weight: Count = 0
-    replaced_weight: Count = 0
+    #: What it costs to fold all entries, and those that a snapshot has replaced, as the bytes of
+    #: a snapshot that would take as long to load.
+    replay_cost: Count = 0
+    replaced_cost: Count = 0
+    #: The bytes of the last snapshot, or of the base.
     snapshot_size: Count = 0
     #: With late labels, how many partitions ids are spread over. Adding more must move no id.
     join_partitions: Count = 0
@@ -97,17 +107,18 @@ class Ledger(msgspec.Struct, kw_only=True):
 
     @classmethod
     def from_place(cls, place: Any, origin: str) -> Self:
+        """The ledger in a checkpoint of this release or an earlier one."""
         try:
-            return msgspec.convert(place, cls)
-        except msgspec.ValidationError:
+            return msgspec.convert(PLACE.upgraded(place, origin), cls)
+        except ValueError, msgspec.ValidationError:
             raise ModelFileError(f"{origin} is a model, but not a worker's checkpoint") from None
 
     def to_place(self) -> dict[str, Any]:
-        return dict(msgspec.to_builtins(self))
+        """The ledger as plain data, for a checkpoint."""
+        return {"format": PLACE.version, **msgspec.to_builtins(self)}
 
     def next_offset(self, partition: Partition) -> int:
-        offsets = self.covered.get(partition.topic, [])
-        return offsets[partition.number] if partition.number < len(offsets) else 0
+        return self.covered.get(partition.topic, {}).get(partition.number, 0)
 
     def replay_from(self, partition: int) -> int:
         return max((cut.replay_from for cut in self.cuts if cut.partition == partition), default=0)
@@ -136,6 +147,4 @@ class Ledger(msgspec.Struct, kw_only=True):
             kept = (c for c in self.cuts if c.partition != cut.partition or c.at >= cut.replay_from)
             self.cuts = [*kept, cut]
         for each in ranges:
-            offsets = self.covered[each.topic]
-            offsets += [0] * (each.partition + 1 - len(offsets))
-            offsets[each.partition] = each.end
+            self.covered[each.topic][each.partition] = each.end

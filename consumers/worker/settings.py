@@ -66,7 +66,7 @@ class WorkerSettings:
     keep_dated: int = 8
 
     commit_every: float = 0.1
-    #: The least weight of deltas, in bytes, that is worth replacing with a snapshot.
+    #: The least replay cost of deltas, in bytes, that is worth replacing with a snapshot.
     snapshot_after: int = 4 << 20
     #: How long the other workers get to read what a snapshot replaces.
     trim_delay: float = 5.0
@@ -168,12 +168,12 @@ class WorkerSettings:
         return name if kind == "group" else None
 
     @property
-    def terms(self) -> dict[str, str]:
+    def fixed_options(self) -> dict[str, str]:
         """What all of a group's workers must agree on, for ever."""
-        terms = {"--input": self.input}
-        terms |= {"--follow": self.follow} if self.follow else {"--label": self.step.label}
+        fixed = {"--input": self.input}
+        fixed |= {"--follow": self.follow} if self.follow else {"--label": self.step.label}
         if self.label_topic:
-            terms |= {"--label-topic": self.label_topic, "--id": str(self.step.id)}
+            fixed |= {"--label-topic": self.label_topic, "--id": str(self.step.id)}
         if self.default_label is not None:
-            terms["--default-label"] = str(label_key(self.default_label))
-        return terms
+            fixed["--default-label"] = str(label_key(self.default_label))
+        return fixed

@@ -38,6 +38,7 @@ from consumers.worker.startup.group_topics import check_identities, room_in
 from consumers.worker.startup.startup import Startup
 from consumers.worker.transaction import Transaction
 from stream_nb.model import Model
+from stream_nb.storage.upgrades import ENTRY
 
 log = logging.getLogger(__name__)
 
@@ -272,6 +273,7 @@ class Worker:
                     self._take_over_defaults()
                     self._declare_defaults()
                     self._get_ready(registry)
+                    self._declare_format()
                     inputs = Inputs(client, self._admin, settings.group, settings.subscription)
                     self._inputs = attempt.enter_context(closing(inputs))
                     stack.enter_context(attempt.pop_all())
@@ -294,6 +296,15 @@ class Worker:
         if defaults.updated(self._undeclared) != defaults:
             self._transaction.publish(pieces_of(Declaration({}, self._undeclared)))
         self._undeclared = GroupDefaults()
+
+    def _declare_format(self) -> None:
+        """Stop the workers of an older release, just before this one is ready to take over.
+
+        They would stop at a new join record too, but would take it for damage and not say to
+        upgrade.
+        """
+        if self._topics.own.fold.ledger.topic_format < ENTRY.version:
+            self._transaction.publish(pieces_of(Declaration({}, topic_format=ENTRY.version)))
 
     def _get_ready(self, registry: Registry | None) -> None:
         """The slow things, done before the group can be kept waiting for them."""

@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from confluent_kafka import KafkaException
 
 from consumers.kafka import CLIENTS
+from consumers.kafka.client import Partition
+from consumers.worker.ledger import Ledger
 from stream_nb import load
 from stream_nb.models import load_with_place
 from tests.chaos.feed import LABEL_PARTITIONS, SLICES, Feed
@@ -192,12 +194,14 @@ class Chaos:
 
     def _has_saved_everything(self, number):
         with suppress(FileNotFoundError, KafkaException):
-            place = load_with_place(self._checkpoint(number))[1]
-            if any(self._wire.offsets(name) != ends for name, ends in place["covered"].items()):
-                return False
+            ledger = Ledger.from_place(load_with_place(self._checkpoint(number))[1], "checkpoint")
+            for name in ledger.covered:
+                ends = self._wire.offsets(name)
+                if [ledger.next_offset(Partition(name, n)) for n in range(len(ends))] != ends:
+                    return False
             # No event is left waiting once each join partition's last cut needs nothing older.
-            last = {partition: needs > at for partition, at, *_, needs in place["cuts"]}
-            return sum(last.values()) == place["join_partitions"]
+            last = {cut.partition: cut.replay_from > cut.at for cut in ledger.cuts}
+            return sum(last.values()) == ledger.join_partitions
 
     def _check(self):
         feed, group = self._feed, self._group

@@ -2,7 +2,7 @@
 
     python -m tests.stored.make_stored_records
 
-Run it only when the format's version changes, and keep the older folders.
+Run it on the commit that is released. It leaves a format that is already stored as it is.
 """
 
 import json
@@ -10,22 +10,23 @@ from pathlib import Path
 
 from consumers.step import Step, StepSettings
 from consumers.worker.ledger import Cut, GroupDefaults, Ledger, Range
-from consumers.worker.model_log.entries import FORMAT, Base, Declaration, Delta, pieces_of
+from consumers.worker.model_log.entries import Base, Declaration, Delta, pieces_of
 from consumers.worker.model_log.fold import Fold
 from stream_nb.records.table import from_records
+from stream_nb.storage.upgrades import ENTRY
 from tests.support.traffic import Traffic, new_model
 
 STORED = Path(__file__).parent
 
 
-def main():
-    folder, traffic = STORED / f"format-{FORMAT}" / "entries", Traffic(seed=0)
-    folder.mkdir(parents=True, exist_ok=True)
+def write_records(folder):
+    """One entry of each kind in the current format, and what their model must answer."""
+    traffic = Traffic(seed=0)
     ledger = Ledger(
         group="stored",
-        terms={"--input": "in", "--label": "label"},
+        fixed_options={"--input": "in", "--label": "label"},
         topic_ids={"in": "input-id", "stored.model": "model-id"},
-        covered={"in": [0]},
+        covered={"in": {0: 0}},
     )
     fold = Fold(ledger, new_model())
     names = iter(["0-base", "1-declaration", "2-delta", "3-snapshot"])
@@ -54,4 +55,7 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    target = STORED / f"format-{ENTRY.version}" / "entries"
+    if not target.exists():
+        target.mkdir(parents=True)
+        write_records(target)

@@ -69,7 +69,7 @@ class Forwarder:
                     refused[row] = str(error)
                 else:
                     sent, key = batch.values[row] or b"", batch.keys[row]
-                    accepted.append(LateLabel(id_, sent, label, key, Origin.of(batch, row)))
+                    accepted.append(LateLabel(id_, sent, label, key, *Origin.of(batch, row)))
         result.dead_letters += self._refusals.letters(batch, refused)
         result.forwarded += packed(Labels, accepted, self._partitions)
         result.counts["tombstone"] += counts["tombstone"]

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import NamedTuple
 
-import msgspec
-
 from consumers.kafka.client import (
     EARLIEST,
     LATEST,
@@ -21,7 +19,7 @@ from consumers.kafka.client import (
 from consumers.kafka.reading import batches_until
 from consumers.kafka.topics import require, trim_if_allowed
 from consumers.worker.late_labels.learning import Learner
-from consumers.worker.late_labels.records import Events, Labels, Tick, unpacked
+from consumers.worker.late_labels.records import Events, Labels, Watermark, encoded, unpacked
 from consumers.worker.late_labels.window import Changes, Window
 from consumers.worker.ledger import NEW_GROUP, HistoryError, Ledger
 from consumers.worker.result import Result
@@ -90,14 +88,15 @@ class Join:
             self._has_warned = True
             log.warning("waiting events have filled --label-memory, so the oldest wait less")
 
-    def _add(self, batch: Polled, row: int, changes: Changes) -> Tick | None:
+    def _add(self, batch: Polled, row: int, changes: Changes) -> Watermark | None:
         window = self._windows[batch.partitions[row]]
         message = unpacked(batch.values[row], batch.origin(row))
+        offset, timestamp = batch.offsets[row], batch.timestamps[row]
         if isinstance(message, Events):
-            window.add_events(message.records, batch.offsets[row], batch.timestamps[row], changes)
+            window.add_events(message.records(), offset, timestamp, changes)
         elif isinstance(message, Labels):
-            window.add_labels(message.records, batch.offsets[row], batch.timestamps[row], changes)
-        return message if isinstance(message, Tick) else None
+            window.add_labels(message.records(), offset, timestamp, changes)
+        return message if isinstance(message, Watermark) else None
 
     def restore(self, starts: Offsets, ledger: Ledger, pulse: Callable[[], None]) -> None:
         """Rebuild the windows as they stood at `starts`, without learning."""
@@ -154,6 +153,6 @@ class Join:
         return mark
 
     def _tick(self, numbers: list[int], mark: _Mark) -> None:
-        tick = msgspec.msgpack.encode(Tick(int(mark.time * 1000)))
+        tick = encoded(Watermark(int(mark.time * 1000)))
         if numbers:
             self._transaction.publish_to(self._settings.join_topic, [(n, tick) for n in numbers])

@@ -1,21 +1,27 @@
-"""The join topic's format. A message is MessagePack: some events, some labels, or a tick."""
+"""The join topic's format. A message holds some events, some labels, or a watermark.
+
+Events and labels are stored as columns, so that a field's name is written once in a message.
+"""
 
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any
+from operator import attrgetter
+from typing import Any, Self
 
 import msgspec
 
 from consumers.worker.dead_letters import Origin
 from consumers.worker.ledger import NEW_GROUP, HistoryError
+from consumers.worker.versioned import Versioned
 from stream_nb.records.labels import Label
+from stream_nb.storage.upgrades import JOIN_RECORD
 from stream_nb.wording import shown
 
 _LONGEST_ID = 1000
 _MESSAGE_BYTES = 64 << 10
 
 
-class Event(msgspec.Struct, array_like=True, gc=False, omit_defaults=True):
+class Event(msgspec.Struct, gc=False):
     """An input message as JSON, with what was published for it and its own label, if any."""
 
     id: str
@@ -25,32 +31,75 @@ class Event(msgspec.Struct, array_like=True, gc=False, omit_defaults=True):
     time: float | None = None
 
 
-class LateLabel(msgspec.Struct, array_like=True, gc=False):
-    """`value`, `key` and `origin` are for a dead letter, should the label be refused later."""
+class LateLabel(msgspec.Struct, gc=False):
+    """A label for the event `id`. The rest is its message, for a dead letter if it is refused."""
 
     id: str
     value: bytes
     label: Label
     key: bytes | None
-    origin: Origin
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+
+    @property
+    def origin(self) -> Origin:
+        """Where the label's message lies."""
+        return Origin(self.topic, self.partition, self.offset, self.timestamp)
 
 
-class Events(msgspec.Struct, array_like=True, tag=True):
-    records: list[Event]
+class _Columns(msgspec.Struct):
+    """Records as one list for each of their fields."""
+
+    def __post_init__(self) -> None:
+        if len(set(map(len, msgspec.structs.astuple(self)))) > 1:
+            raise ValueError("its columns differ in length")
+
+    @classmethod
+    def of(cls, records: list[Any]) -> Self:
+        return cls(*(list(map(attrgetter(name), records)) for name in cls.__struct_fields__))
 
 
-class Labels(msgspec.Struct, array_like=True, tag=True):
-    records: list[LateLabel]
+class Events(_Columns, tag="events"):
+    """A message of events, with a column for each field of `Event`."""
+
+    id: list[str]
+    value: list[bytes]
+    prediction: list[Label | None]
+    label: list[Label | None]
+    time: list[float | None]
+
+    def records(self) -> list[Event]:
+        """The events, in the order in which they were answered."""
+        return list(map(Event, *msgspec.structs.astuple(self), strict=True))
 
 
-class Tick(msgspec.Struct, array_like=True, tag=True):
-    """Every event and label sent before `time`, in milliseconds since 1970, comes before this."""
+class Labels(_Columns, tag="labels"):
+    """A message of labels, with a column for each field of `LateLabel`."""
+
+    id: list[str]
+    value: list[bytes]
+    label: list[Label]
+    key: list[bytes | None]
+    topic: list[str]
+    partition: list[int]
+    offset: list[int]
+    timestamp: list[int]
+
+    def records(self) -> list[LateLabel]:
+        """The labels, in the order in which they were read."""
+        return list(map(LateLabel, *msgspec.structs.astuple(self), strict=True))
+
+
+class Watermark(msgspec.Struct, tag="watermark"):
+    """A message that follows every event and label sent before `time`, in ms since 1970."""
 
     time: int
 
 
-Message = Events | Labels | Tick
-_DECODER = msgspec.msgpack.Decoder(Message)
+Message = Events | Labels | Watermark
+_MESSAGES: Versioned[Message] = Versioned(JOIN_RECORD, Message)
 
 
 def id_of(value: Any) -> str:
@@ -79,19 +128,24 @@ def packed[Record: (Event, LateLabel)](
         groups[number].append(record)
         sizes[number] += len(record.value)
         if sizes[number] >= _MESSAGE_BYTES:
-            yield number, msgspec.msgpack.encode(kind(groups[number]))
+            yield number, encoded(kind.of(groups[number]))
             groups[number], sizes[number] = [], 0
     for number, group in enumerate(groups):
         if group:
-            yield number, msgspec.msgpack.encode(kind(group))
+            yield number, encoded(kind.of(group))
+
+
+def encoded(message: Message) -> bytes:
+    """The bytes of a join record."""
+    return _MESSAGES.encode(message)
 
 
 def unpacked(value: bytes | None, origin: str) -> Message:
+    """The message in a join record of this release or an earlier one."""
     try:
-        message: Message = _DECODER.decode(value or b"")
-    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        return _MESSAGES.decode(value or b"", origin)
+    except ValueError as error:
         raise HistoryError(
             f"{origin} is not a sound join record ({error}); only this group's workers may write "
             f"there; {NEW_GROUP}"
         ) from None
-    return message

@@ -13,6 +13,7 @@ from stream_nb.errors import ModelFileError, StreamNBError
 from stream_nb.model import Model
 from stream_nb.models import load_with_place
 from stream_nb.storage.atomic import replacing
+from stream_nb.storage.upgrades import NewerFormatError
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,8 @@ class Checkpoints:
             return None
         except OSError as error:
             raise CheckpointError(f"{self._path}: {error.strerror}") from None
+        except NewerFormatError:
+            raise
         except ModelFileError as error:
             raise ModelFileError(
                 f"{error}; move it away, and the worker will load the model from Kafka"

@@ -1,6 +1,6 @@
 """The model topic's format: entries, cut into pieces that each fit in a Kafka message.
 
-A message is a CRC-32 (4 bytes, little-endian) followed by a `Piece` in MessagePack. Different
+A message is a CRC-32 (4 bytes, little-endian) followed by a versioned `Piece`. Different
 workers' pieces interleave. An entry takes effect where its last piece lies.
 """
 
@@ -8,14 +8,15 @@ import secrets
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import msgspec
 
 from consumers.worker.ledger import NEW_GROUP, Count, Cut, GroupDefaults, Ledger, Range
+from consumers.worker.versioned import Versioned
 from stream_nb.errors import ModelFileError
+from stream_nb.storage import upgrades
 
-FORMAT = 1
 PIECE_BYTES = 900_000  # Under Kafka's default limit of 1 MB, with room for framing.
 
 Kind = Literal["base", "snapshot", "declaration", "delta"]
@@ -40,7 +41,9 @@ class Declaration(msgspec.Struct):
 
     kind: ClassVar[Kind] = "declaration"
     kinds: dict[str, str]
-    defaults: GroupDefaults = msgspec.field(default=GroupDefaults(), name="habits")
+    defaults: GroupDefaults = GroupDefaults()
+    #: The format that the worker is about to write, if the group has had only older ones.
+    topic_format: Count = 0
 
 
 class Delta(msgspec.Struct):
@@ -54,35 +57,42 @@ class Delta(msgspec.Struct):
 
 
 Entry = Snapshot | Declaration | Delta
-_DECODERS: dict[Kind, msgspec.msgpack.Decoder[Any]] = {
-    each.kind: msgspec.msgpack.Decoder(each) for each in (Base, Snapshot, Declaration, Delta)
+_ENTRIES: dict[Kind, Versioned[Entry]] = {
+    each.kind: Versioned(upgrades.ENTRY, each) for each in (Base, Snapshot, Declaration, Delta)
 }
 
 
-class Piece(msgspec.Struct, array_like=True):
-    format: int
+class Piece(msgspec.Struct):
+    """One message of the model topic: part `index` of the entry whose random id is `entry`."""
+
     kind: Kind
     entry: str
     index: Count
     is_last: bool
-    #: For a snapshot, the offset before which the topic is no longer needed, and its weight.
+    #: For a snapshot, the offset before which the topic is no longer needed, and the replay
+    #: cost of the entries until then.
     replaces: Count
-    weight: Count
+    replaced_cost: Count
     data: bytes
+
+
+_PIECES: Versioned[Piece] = Versioned(upgrades.PIECE, Piece)
 
 
 def pieces_of(entry: Entry) -> Iterator[bytes]:
     """The entry as it is now, whenever the pieces are taken."""
-    data = msgspec.msgpack.encode(entry)
+    data = _ENTRIES[entry.kind].encode(entry)
     name, kind, size = secrets.token_hex(8), entry.kind, PIECE_BYTES
     replaced = (
-        (entry.ledger.read_from, entry.ledger.weight) if isinstance(entry, Snapshot) else (0, 0)
+        (entry.ledger.read_from, entry.ledger.replay_cost)
+        if isinstance(entry, Snapshot)
+        else (0, 0)
     )
 
     def piece(index: int, start: int) -> bytes:
         end = start + size
-        body = msgspec.msgpack.encode(
-            Piece(FORMAT, kind, name, index, end >= len(data), *replaced, data[start:end])
+        body = _PIECES.encode(
+            Piece(kind, name, index, end >= len(data), *replaced, data[start:end])
         )
         return zlib.crc32(body).to_bytes(4, "little") + body
 
@@ -101,11 +111,8 @@ def read_piece(message: bytes | None, origin: str) -> Piece:
     if not message or zlib.crc32(body).to_bytes(4, "little") != message[:4]:
         raise _malformed(origin, "its checksum does not match")
     try:
-        version, *_ = msgspec.msgpack.decode(body, type=list[msgspec.Raw])
-        if (found := msgspec.msgpack.decode(version, type=int)) != FORMAT:
-            raise ModelFileError(f"{origin} has format {found}, not {FORMAT}; upgrade stream-nb")
-        return msgspec.msgpack.decode(body, type=Piece)
-    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        return _PIECES.decode(body, origin)
+    except ValueError as error:
         raise _malformed(origin, error) from None
 
 
@@ -121,10 +128,9 @@ class Gathered:
 
     def decode(self, origin: str) -> Entry:
         try:
-            entry: Entry = _DECODERS[self.kind].decode(b"".join(self.parts))
-        except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+            return _ENTRIES[self.kind].decode(b"".join(self.parts), origin)
+        except ValueError as error:
             raise _malformed(origin, error) from None
-        return entry
 
 
 class Assembler:

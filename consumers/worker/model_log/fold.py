@@ -17,9 +17,10 @@ from stream_nb.errors import InputError, ModelFileError, OptionError
 from stream_nb.model import Model
 from stream_nb.models import from_bytes
 from stream_nb.replica import Replica
+from stream_nb.storage.upgrades import NewerFormatError
 
 # Folding even an empty delta takes about as long as loading this many bytes of a snapshot.
-_ENTRY_WEIGHT = 4096
+_ENTRY_COST = 4096
 
 
 def starting_point(whole: Gathered, offset: int, origin: str) -> tuple[Ledger, Model | None]:
@@ -35,7 +36,10 @@ def starting_point(whole: Gathered, offset: int, origin: str) -> tuple[Ledger, M
 class Fold:
     def __init__(self, ledger: Ledger, model: Model | None) -> None:
         self.ledger = ledger
-        self.replica = None if model is None else Replica(model)
+        try:
+            self.replica = None if model is None else Replica(model)
+        except OptionError as error:
+            raise ModelFileError(f"the group's model is malformed: {error}; {NEW_GROUP}") from None
         #: Marks the deltas whose learning `replica.live` already holds.
         self.writer = secrets.token_hex(8)
         #: The next offset to read. It is behind `ledger.position` only just after loading.
@@ -55,11 +59,11 @@ class Fold:
         elif whole := self._assembler.add(piece, offset):
             if piece.kind == "snapshot":
                 self.replaced = max(self.replaced, min(piece.replaces, whole.first_offset))
-                ledger.replaced_weight = max(ledger.replaced_weight, piece.weight)
+                ledger.replaced_cost = max(ledger.replaced_cost, piece.replaced_cost)
                 ledger.snapshot_size = whole.size
             elif is_new and piece.kind != "base":
                 self._apply(whole.decode(origin), origin)
-                ledger.weight += whole.size + _ENTRY_WEIGHT
+                ledger.replay_cost += whole.size + _ENTRY_COST
         self.pass_to(offset + 1)
 
     def pass_to(self, offset: int) -> None:
@@ -70,10 +74,13 @@ class Fold:
         try:
             if isinstance(entry, Declaration):
                 self.ledger.defaults = self.ledger.defaults.updated(entry.defaults)
+                self.ledger.topic_format = max(self.ledger.topic_format, entry.topic_format)
                 if self.replica:
                     self.replica.declare(entry.kinds)
             elif isinstance(entry, Delta):
                 self._apply_delta(entry, origin)
+        except NewerFormatError as error:
+            raise NewerFormatError(f"{origin}: {error}") from None
         except (ModelFileError, OptionError, InputError) as error:
             raise ModelFileError(f"{origin}: {error}; {NEW_GROUP}") from None
 

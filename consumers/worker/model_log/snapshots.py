@@ -38,7 +38,7 @@ class Snapshots:
         fold = self._topic.fold
         # Snapshots then add at most half to what is written, and start-up reads a few models.
         worthwhile = max(self._settings.snapshot_after, 2 * fold.ledger.snapshot_size)
-        backlog = fold.ledger.weight - fold.ledger.replaced_weight
+        backlog = fold.ledger.replay_cost - fold.ledger.replaced_cost
         if self._unwritten is None and backlog >= worthwhile:
             self._unwritten = instalments(fold.snapshot())
         if self._unwritten is not None:

@@ -1,4 +1,4 @@
-"""A new group's base: its model, its terms and where it starts."""
+"""A new group's base: its model, its fixed options and where it starts."""
 
 from contextlib import closing
 
@@ -44,10 +44,12 @@ def new_base(
     ids = {name: topic.id for name, topic in read.items()}
     ledger = Ledger(
         group=settings.group,
-        terms=settings.terms,
+        fixed_options=settings.fixed_options,
         defaults=settings.defaults,
         topic_ids=ids | {settings.model_topic: model_topic_id},
-        covered={name: [starts[p] for p in topic.partitions] for name, topic in read.items()},
+        covered={
+            name: {p.number: starts[p] for p in topic.partitions} for name, topic in read.items()
+        },
         join_partitions=len(read[settings.join_topic].partitions) if settings.label_topic else 0,
         cuts=[
             Cut(partition.number, end, end, end, replay_from=end)

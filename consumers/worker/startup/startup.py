@@ -103,9 +103,9 @@ class Startup:
             self.checkpoints.check_owner(checkpoint[0], topic.group, topic.name, topic.id)
 
     def _check(self, topics: ModelTopics) -> None:
-        stored, given = topics.own.fold.ledger.terms, self.settings.terms
+        stored, given = topics.own.fold.ledger.fixed_options, self.settings.fixed_options
         if stored != given:
-            was, now = (" ".join(f"{k} {v}" for k, v in terms.items()) for terms in (stored, given))
+            was, now = (" ".join(f"{k} {v}" for k, v in each.items()) for each in (stored, given))
             raise OptionError(
                 f'group "{self.settings.group}" was started with {was}, not {now}; '
                 f"give the same options, or {NEW_GROUP}"

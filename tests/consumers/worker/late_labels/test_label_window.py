@@ -7,14 +7,13 @@ import tracemalloc
 import msgspec
 import pytest
 
-from consumers.worker.dead_letters import Origin
 from consumers.worker.late_labels.records import Event, Events, LateLabel, packed, unpacked
 from consumers.worker.late_labels.window import Changes, Window
 from consumers.worker.ledger import HistoryError, Ledger
 
 
 def label(id_, value):
-    return LateLabel(id_, b"", value, None, Origin("labels", 0, 0, 0))
+    return LateLabel(id_, b"", value, None, "labels", 0, 0, 0)
 
 
 def add(window, message, offset, changes):
@@ -71,7 +70,7 @@ def test_the_charge_for_each_event_and_label_covers_what_it_takes():
     try:
         window = Window(0, True)
         for offset, message in enumerate(messages, start=1000):
-            add(window, unpacked(message, "").records, offset, Changes())
+            add(window, unpacked(message, "").records(), offset, Changes())
         assert tracemalloc.get_traced_memory()[0] < window.nbytes
         add(window, msgspec.msgpack.decode(labels, type=list[LateLabel]), 5000, Changes())
         assert tracemalloc.get_traced_memory()[0] < window.nbytes

@@ -15,15 +15,25 @@ from consumers.worker.model_log import entries
 from consumers.worker.model_log.entries import Assembler, Delta, pieces_of, read_piece
 from consumers.worker.model_log.fold import Fold, starting_point
 from stream_nb.errors import InputError, ModelFileError
-from tests.stored.make_stored_records import STORED
+from stream_nb.storage.upgrades import PIECE, NewerFormatError
+from tests.stored.make_stored_records import STORED, write_records
 from tests.support.statistics import assert_same_statistics
 from tests.support.traffic import fitted
 
-CURRENT = STORED / f"format-{entries.FORMAT}" / "entries"
+RELEASED = {path.parent.name: path for path in STORED.glob("*/entries")}
 INPUT = Partition("in", 0)
 
 
-def stored(folder=CURRENT):
+@pytest.fixture(scope="module", params=[*sorted(RELEASED), "current"])
+def folder(request, tmp_path_factory):
+    """Each released format's records, and this tree's."""
+    if request.param in RELEASED:
+        return RELEASED[request.param]
+    write_records(fresh := tmp_path_factory.mktemp("entries"))
+    return fresh
+
+
+def stored(folder):
     return [path.read_bytes() for path in sorted(folder.glob("*.bin"))]
 
 
@@ -41,15 +51,12 @@ def folded(first, *rest):
     return fold
 
 
-def delta(start, end):
+def delta(folder, start, end):
     """The stored delta's learning, said to come from other offsets."""
-    learned = whole(stored()[2]).decode("t").learned
+    learned = whole(stored(folder)[2]).decode("t").learned
     return list(pieces_of(Delta("other", [Range(*INPUT, start, end)], learned)))
 
 
-@pytest.mark.parametrize(
-    "folder", sorted(STORED.glob("*/entries")), ids=lambda path: path.parent.name
-)
 def test_stored_records_still_give_their_predictions(folder):
     base, declaration, learned, snapshot = stored(folder)
     expected = json.loads((folder / "expected.json").read_text())
@@ -60,21 +67,24 @@ def test_stored_records_still_give_their_predictions(folder):
         assert (fold.ledger.next_offset(INPUT), fold.ledger.cuts) == (30, [Cut(0, 5, 3, 2, 1)])
 
 
-def test_a_delta_that_is_wholly_covered_and_a_second_base_are_skipped():
-    base, declaration, learned, _ = stored()
+def test_a_delta_that_is_wholly_covered_and_a_second_base_are_skipped(folder):
+    base, declaration, learned, _ = stored(folder)
     assert folded(base, declaration, learned, learned, base).replica.committed.records == 29
 
 
 @pytest.mark.parametrize("start", [29, 31])
-def test_a_gap_or_a_partial_overlap_is_a_stop(start):
+def test_a_gap_or_a_partial_overlap_is_a_stop(folder, start):
     with pytest.raises(HistoryError, match=f"from offset {start}, but the model stands at 30"):
-        folded(*stored(), *delta(start, 40))
+        folded(*stored(folder), *delta(folder, start, 40))
 
 
-def test_a_place_saved_between_interleaved_pieces_loses_and_repeats_nothing(monkeypatch):
+def test_a_place_saved_between_interleaved_pieces_loses_and_repeats_nothing(folder, monkeypatch):
     monkeypatch.setattr(entries, "PIECE_BYTES", 500)
-    (first, *middle, last), (other_first, *other_rest) = delta(30, 40), delta(40, 50)
-    topic = [*stored(), first, other_first, *middle, last, *other_rest]
+    (first, *middle, last), (other_first, *other_rest) = (
+        delta(folder, 30, 40),
+        delta(folder, 40, 50),
+    )
+    topic = [*stored(folder), first, other_first, *middle, last, *other_rest]
     for stop in range(4, len(topic)):
         saved = folded(*topic[:stop])
         fold = Fold(saved.place(), saved.replica.committed)
@@ -82,7 +92,7 @@ def test_a_place_saved_between_interleaved_pieces_loses_and_repeats_nothing(monk
             fold.add(topic[offset], offset, "t")
         assert fold.replica.committed.records == 3 * 29
     with pytest.raises(HistoryError, match="lost a piece"):
-        folded(*stored(), first, last)
+        folded(*stored(folder), first, last)
 
 
 def sealed(body):
@@ -90,12 +100,12 @@ def sealed(body):
 
 
 def test_a_newer_format_asks_for_an_upgrade():
-    with pytest.raises(ModelFileError, match="upgrade stream-nb"):
-        read_piece(sealed(msgspec.msgpack.encode([entries.FORMAT + 1, "anything"])), "t")
+    with pytest.raises(NewerFormatError, match=r"newer release.*upgrade stream-nb"):
+        read_piece(sealed(msgspec.msgpack.encode([PIECE.version + 1, "anything"])), "t")
 
 
-def test_any_flipped_byte_or_cut_is_refused():
-    for message in stored():
+def test_any_flipped_byte_or_cut_is_refused(folder):
+    for message in stored(folder):
         for place in range(0, len(message), 7):
             flipped = message[:place] + bytes([message[place] ^ 1]) + message[place + 1 :]
             for damaged in (flipped, message[:place]):
@@ -129,15 +139,26 @@ def remade(data, chance):
     return msgspec.msgpack.encode(mutated(msgspec.msgpack.decode(data), chance))
 
 
+def with_replaced(value, old, new):
+    if isinstance(value, dict):
+        return {key: with_replaced(each, old, new) for key, each in value.items()}
+    if isinstance(value, list):
+        return [with_replaced(each, old, new) for each in value]
+    return new if value == old else value
+
+
 @pytest.mark.parametrize("victim", range(4), ids=["base", "declaration", "delta", "snapshot"])
-def test_a_malformed_record_is_refused_or_gives_a_model_that_works(victim):
+def test_a_malformed_record_is_refused_or_gives_a_model_that_works(folder, victim):
     chance, refusals = random.Random(victim), 0
-    questions = json.loads((CURRENT / "expected.json").read_text())["questions"]
+    questions = json.loads((folder / "expected.json").read_text())["questions"]
     for _ in range(600):
-        topic = stored()
+        topic = stored(folder)
         piece = msgspec.msgpack.decode(topic[victim][4:])
-        is_inside = chance.random() < 0.9
-        piece = [*piece[:-1], remade(piece[-1], chance)] if is_inside else mutated(piece, chance)
+        if chance.random() < 0.9:
+            data = read_piece(topic[victim], "t").data
+            piece = with_replaced(piece, data, remade(data, chance))
+        else:
+            piece = mutated(piece, chance)
         topic[victim] = sealed(msgspec.msgpack.encode(piece))
         try:
             fold = folded(topic[3]) if victim == 3 else folded(*topic)
