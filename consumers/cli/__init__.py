@@ -10,7 +10,9 @@ from typing import Any
 import click
 
 from consumers.cli import demo, files, inspect, run, send
+from consumers.cli.text_logs import TextFormatter
 from stream_nb.errors import OptionError, StreamNBError
+from stream_nb.wording import escaped
 
 _COMMANDS = [*run.COMMANDS, *send.COMMANDS, *demo.COMMANDS, *files.COMMANDS, *inspect.COMMANDS]
 
@@ -30,15 +32,17 @@ class _Program(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:
+            raise click.UsageError(escaped(error.format_message()), error.ctx) from None
         except OptionError as error:
-            raise _Misuse(str(error)) from None
+            raise _Misuse(escaped(str(error))) from None
         except StreamNBError as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(escaped(str(error))) from None
         except BrokenPipeError:
             raise
         except OSError as error:
             place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-            raise click.ClickException(f"{place}{error.strerror or error}") from None
+            raise click.ClickException(escaped(f"{place}{error.strerror or error}")) from None
 
 
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})
@@ -55,12 +59,15 @@ for _command in _COMMANDS:
 
 
 def main() -> None:
+    """Set up the process and its log, and run the command that was asked for."""
     # Together these save a third of a short command: collections that find nothing while numba
     # loads, a last one at exit, and BLAS threads that spin with no work.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    logging.basicConfig(format="%(message)s", stream=sys.stderr)
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(TextFormatter())
+    logging.basicConfig(handlers=[handler])
     for package in ("stream_nb", "consumers"):
         logging.getLogger(package).setLevel(logging.INFO)
     program(prog_name="stream-nb")

@@ -6,7 +6,9 @@ from typing import Any
 
 import click
 
-_NAMES_SHOWN = 8
+from stream_nb.wording import abridged, escaped
+
+_NAMES_SHOWN = 8  # About a line of a terminal. --json has them all.
 
 
 @click.command()
@@ -42,12 +44,10 @@ def inspect(model_path: Path, as_json: bool, features: int) -> None:
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(facts)))
     else:
-        click.echo("\n".join(map(_printable, _lines(facts))))
+        click.echo("\n".join(map(escaped, _lines(facts))))
 
 
 def _lines(facts: dict[str, Any]) -> list[str]:
-    from stream_nb.wording import abridged
-
     by_kind: dict[str, list[str]] = defaultdict(list)
     for name, kind in facts["fields"].items():
         by_kind[kind].append(name or "(an array)")
@@ -72,11 +72,6 @@ def _lines(facts: dict[str, Any]) -> list[str]:
             width = max(map(len, rows))
             lines += ["", title, *(f"  {key:<{width}}  {value}" for key, value in rows.items())]
     return lines
-
-
-def _printable(line: str) -> str:
-    """Words come from the data, and must not reach a terminal as control codes."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
 
 
 COMMANDS = [inspect]

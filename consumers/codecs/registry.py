@@ -11,12 +11,15 @@ import msgspec
 from consumers.kafka.client import Polled, RefusedError, TransientError
 from consumers.kafka.properties import Properties
 from stream_nb.errors import MissingExtraError
+from stream_nb.wording import escaped, shortened
 
 _ID_HEADER = "__value_schema_id"
 _ENCODER = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
 
 
 class Registry:
+    """Turns messages that were written with a Schema Registry's schemas into JSON."""
+
     def __init__(self, properties: Properties) -> None:
         try:
             from consumers.codecs.schemas import Schemas
@@ -42,7 +45,8 @@ class Registry:
                 except TransientError, RefusedError:
                     raise
                 except Exception as error:  # Each format's parser fails in ways of its own.
-                    refused[row] = f"cannot be read with its schema: {str(error) or repr(error)}"
+                    reason = escaped(shortened(str(error) or repr(error)))
+                    refused[row] = f"cannot be read with its schema: {reason}"
                     value = b"{}"
             values.append(value)
         return values, refused

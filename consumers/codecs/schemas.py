@@ -23,19 +23,23 @@ from google.protobuf.message_factory import GetMessageClass
 from consumers.kafka.client import RefusedError, TransientError
 from consumers.kafka.properties import Properties
 from stream_nb.errors import InputError, OptionError
+from stream_nb.wording import escaped
 
 Reader = Callable[[bytes], Any]
 
-_DEFAULTS = {"timeout": "5", "max.retries": "0"}  # The worker does the retrying.
+# The worker does the retrying, and must not be kept from polling for long.
+_DEFAULTS = {"timeout": "5", "max.retries": "0"}
 _NUMBERS = ("timeout", "max.retries", "retries.wait.ms", "retries.max.wait.ms", "cache.capacity")
 # A record is read with the schema that wrote it, so its subject is never looked up.
 _NO_SUBJECT = {"subject.name.strategy": lambda context, name: None}
 _DESCRIPTORS = "serialized"  # Protobuf schemas as descriptors: their text would need protoc.
-_ID_BYTES, _GUID_BYTES = 5, 17
+_ID_BYTES, _GUID_BYTES = 5, 17  # A magic byte, and then the id or the GUID.
 _UNUSABLE = (ValueError, TypeError, KeyError, DecodeError, SchemaParseException, UnknownType)
 
 
 class Schemas:
+    """A Schema Registry's schemas, each fetched once and kept as a reader of messages."""
+
     def __init__(self, properties: Properties) -> None:
         self._properties = properties
         try:
@@ -56,6 +60,7 @@ class Schemas:
         return self._readers[name](framed)
 
     def forget_unknown(self) -> None:
+        """Ask again for the schemas that the registry lacked, since they may have come."""
         self._unknown.clear()
 
     def _reader(self, name: bytes) -> Reader:
@@ -72,7 +77,7 @@ class Schemas:
         except _UNUSABLE as error:
             hint = f"; the registry must serve it with format={_DESCRIPTORS}"
             raise RefusedError(
-                f"cannot use schema {found.guid or found.id}: {error}"
+                f"cannot use schema {found.guid or found.id}: {escaped(str(error))}"
                 + (hint if schema.schema_type == "PROTOBUF" else "")
             ) from None
 
@@ -115,7 +120,7 @@ class Schemas:
         try:
             yield
         except Exception as error:  # The network, TLS, a login service or a proxy's error page.
-            text = self._properties.redact(f"Schema Registry failed: {error}")
+            text = escaped(self._properties.redact(f"Schema Registry failed: {error}"))
             if getattr(error, "http_status_code", None) in (401, 403):
                 raise RefusedError(f"{text}; check the schema.registry.* properties") from None
             raise TransientError(text) from None

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from consumers.files.readers.source import Source
+from stream_nb.wording import escaped
 
 
 @contextmanager
 def progress_bar(source: Source) -> Iterator[Callable[[int], None]]:
-    """Yield a function that takes the number of records just read."""
+    """Show a bar while a file is read. Yields a function that takes the records just read."""
     if not sys.stderr.isatty():
         yield lambda records: None
         return
@@ -25,7 +26,7 @@ def progress_bar(source: Source) -> Iterator[Callable[[int], None]]:
         transient=True,
         redirect_stdout=False,
     )
-    task = bar.add_task(source.name, total=None, records=0)
+    task = bar.add_task(escaped(source.name), total=None, records=0)
 
     def advance(records: int) -> None:
         share = source.progress()

@@ -6,15 +6,19 @@ from rich.cells import cell_len
 
 from stream_nb.answers.evaluation import Summary
 from stream_nb.records.labels import label_text
+from stream_nb.wording import escaped
 
 
 class TextTable(NamedTuple):
+    """A titled table of strings. `str` aligns and escapes it for a terminal."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
 
     def __str__(self) -> str:
-        lines = [self.header, *self.rows] if self.header else self.rows
+        rows = [self.header, *self.rows] if self.header else self.rows
+        lines = [list(map(escaped, cells)) for cells in rows]
         widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
         def aligned(cells: list[str]) -> str:
@@ -23,10 +27,11 @@ class TextTable(NamedTuple):
                 [cells[0] + gaps[0], *map(str.__add__, gaps[1:], cells[1:], strict=True)]
             )
 
-        return "\n".join([self.title, *map(aligned, lines)])
+        return "\n".join([escaped(self.title), *map(aligned, lines)])
 
 
 def overall(summary: Summary) -> TextTable:
+    """The measures of the whole evaluation, with its baselines."""
     measures = {
         "accuracy": summary.accuracy,
         "majority baseline": summary.majority_baseline,
@@ -43,6 +48,7 @@ def overall(summary: Summary) -> TextTable:
 
 
 def by_class(summary: Summary) -> TextTable:
+    """Each class's precision, recall and F1, and their averages."""
     averages = [("macro avg", summary.macro_average), ("weighted avg", summary.weighted_average)]
     rows = [
         [name, f"{s.precision:.4f}", f"{s.recall:.4f}", f"{s.f1:.4f}", f"{s.support:,}"]
@@ -52,6 +58,7 @@ def by_class(summary: Summary) -> TextTable:
 
 
 def thresholds(summary: Summary) -> TextTable | None:
+    """What each threshold for the positive class gives. None unless there are two classes."""
     if not summary.two_class:
         return None
     rows = [
@@ -69,5 +76,6 @@ def thresholds(summary: Summary) -> TextTable | None:
 
 
 def summary_text(summary: Summary) -> str:
+    """All the tables, as `evaluate` prints them."""
     tables = (overall(summary), by_class(summary), thresholds(summary))
     return "\n\n".join(str(table) for table in tables if table)
