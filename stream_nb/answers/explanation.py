@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_nb.engine.evidence import Evidence
 from stream_nb.records.labels import Label
+from stream_nb.wording import shortened
 
 PRIOR = "(prior)"
 
@@ -16,6 +17,7 @@ class Explanation:
     """Why a record got its prediction and not the runner-up.
 
     `shares` add up to `log_odds`, largest first. A negative one speaks for the runner-up.
+    A very long name is shortened, and features that then read alike have one share between them.
     """
 
     prediction: Label | None
@@ -44,6 +46,6 @@ def explain(
     shares: dict[str, float] = defaultdict(float, {PRIOR: prior})
     for name, share in zip(evidence.features, (raw * tempering).tolist(), strict=True):
         if share:
-            shares[name] += share
+            shares[shortened(name)] += share
     ordered = dict(sorted(shares.items(), key=lambda item: -abs(item[1])))
     return Explanation(labels[winner], labels[rival], log_odds, ordered)

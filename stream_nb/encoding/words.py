@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_nb.kernels.arrays import Indexes, Ints, Keys, Letters
 from stream_nb.kernels.compiled import inlined, kernel
+from stream_nb.wording import shortened
 
 # A word with an extent is a position: a column of a vector, or a category's code. Its field has
 # at least that many words, and each of them counts whether or not it has been seen.
@@ -21,19 +22,23 @@ SALT = np.uint64(secrets.randbits(64) | 1)
 
 @dataclass(slots=True)
 class Words:
+    """A list of words: each one's key, field and spelling."""
+
     fields: tuple[str, ...]
     keys: Keys  # (words,)
     facts: Ints  # (words, 4): FIELD, EXTENT, and START and STOP in `letters`
     letters: Letters
 
     def name(self, word: int) -> str:
-        """A word as people see it, such as "note=refund"."""
+        """A word as people see it, such as "note=refund". Two long words may get one name."""
         field, _, start, stop = self.facts[word]
-        return "=".join(filter(None, (self.fields[field], read(self.letters[start:stop]))))
+        parts = self.fields[field], read(self.letters[start:stop])
+        return shortened("=".join(filter(None, parts)))
 
 
 @functools.lru_cache(maxsize=256)
 def field_seeds(fields: tuple[str, ...]) -> Keys:
+    """A hash of each field's name, from which the keys of its words start."""
     digests = (hashlib.blake2b(f.encode(errors="replace"), digest_size=8).digest() for f in fields)
     return np.frombuffer(bytearray().join(digests), np.uint64)
 
@@ -51,25 +56,27 @@ def spell(strings: Sequence[str], joined: str = "") -> tuple[Letters, Ints]:
 
 
 def spell_numbers(numbers: Ints) -> tuple[Letters, Ints]:
-    """As `spell`, for whole numbers below 1e16."""
+    """The digits of whole numbers below 1e16, in the form that `spell` gives."""
     letters, bounds = _digits(numbers)
     letters.flags.writeable = False  # As `spell` gives them, so that kernels compile once.
     return letters, bounds
 
 
 def read(letters: Letters) -> str:
+    """The string that these code points spell."""
     return letters.tobytes().decode("utf-32-le", "surrogatepass")
 
 
 @inlined
 def mixed(key: np.uint64, letter: np.uint32) -> np.uint64:
+    """A hash with one more letter in it: a step of Fibonacci hashing, and a shift to spread it."""
     key = (key ^ np.uint64(letter)) * np.uint64(0x9E3779B97F4A7C15)
     return key ^ key >> np.uint64(29)
 
 
 @inlined
 def key_of(seed: np.uint64, letters: Letters, start: int, stop: int) -> np.uint64:
-    """A 64-bit hash. Among ten million words, two share one with a chance of 3 in a million."""
+    """A word's 64-bit hash. Among ten million, two share one with a chance of 3 in a million."""
     for at in range(np.uint64(start), np.uint64(stop)):
         seed = mixed(seed, letters[at])
     return seed
