@@ -15,16 +15,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ModelChoice:
-    """`given` has options by their names in Python. Those left out take a stored model's values."""
+    """The options that a user gave for a model.
+
+    `given` has them by their names in Python. Those left out take a stored model's values.
+    """
 
     given: dict[str, Any] = field(default_factory=dict)
     _built: Model | None = None
 
     @classmethod
     def exactly(cls, model: Model) -> Self:
-        return cls(msgspec.to_builtins(model.options), model)
+        """The choice of this very model, with all its options."""
+        given = msgspec.to_builtins(model.options)
+        # Release 0.1 stored neither of these, and its groups must take the model that began them.
+        del given["force_alpha"]
+        if model.options.preset == "complement":
+            del given["prior"]
+        return cls(given, model)
 
     def build(self) -> Model:
+        """The model for a run that has no stored one."""
         from stream_nb.models import BY_PRESET
 
         if self._built is not None:
@@ -40,6 +50,7 @@ class ModelChoice:
         return BY_PRESET[preset](**given)
 
     def check(self, stored: Model, origin: str) -> None:
+        """Raise OptionError if a given option contradicts `stored`, which `origin` names."""
         if differences := stored.options.differences(self._over(stored.options)):
             is_memory = len(differences) == 1 and differences[0].startswith("max_memory")
             start = "a new model from it with --from-model" if is_memory else "a new model"
@@ -55,4 +66,11 @@ class ModelChoice:
         return stored
 
     def _over(self, stored: Options) -> Options:
-        return Options.of(**(msgspec.to_builtins(stored) | self.given))
+        from stream_nb.views.counted import LEAST_ALPHA
+
+        wanted = Options.of(**(msgspec.to_builtins(stored) | self.given))
+        # Release 0.1 stored a tiny alpha as it was given, and not as it was raised.
+        is_raised = stored.preset not in (None, "gaussian") and not stored.force_alpha
+        if is_raised and wanted.smoothing == LEAST_ALPHA > float(stored.smoothing):
+            return msgspec.structs.replace(wanted, smoothing=stored.smoothing)
+        return wanted

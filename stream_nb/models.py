@@ -1,9 +1,12 @@
 """The models: `NaiveBayes` for real records, and five textbook presets of the same core."""
 
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
+
+import msgspec
 
 from stream_nb.engine.core import Core
 from stream_nb.errors import OptionError
@@ -11,11 +14,27 @@ from stream_nb.model import Model
 from stream_nb.options import DEFAULT_MAX_MEMORY, Options
 from stream_nb.storage import model_file
 from stream_nb.storage.model_file import Place
+from stream_nb.views.counted import LEAST_ALPHA
+from stream_nb.wording import escaped
 
 Names = str | Iterable[str | int] | None
 
 
-class NaiveBayes(Model):
+class _Standalone(Model):
+    """A model that is no scikit-learn estimator, and names the one to use when taken for one."""
+
+    def _refuse_scikit_learn(self, **_params: Any) -> NoReturn:
+        own = BY_PRESET[self.options.preset].__name__
+        estimator = own if self.options.preset else "NaiveBayesClassifier"
+        raise TypeError(
+            f"stream_nb.{own} is not a scikit-learn estimator; in a pipeline, a search or clone,"
+            f" use stream_nb.sklearn.{estimator}, which takes the same arguments"
+        )
+
+    __sklearn_tags__ = __sklearn_clone__ = set_params = _refuse_scikit_learn
+
+
+class NaiveBayes(_Standalone):
     """One model for records that mix numbers, categories, text and gaps, with no set-up.
 
     Args:
@@ -66,7 +85,7 @@ class NaiveBayes(Model):
 
 
 def _textbook(preset: str, smoothing: float, prior: Any, fit_prior: bool, **rest: Any) -> Options:
-    """`force_alpha` has no part here: an alpha below 1e-10 is always raised to that."""
+    """A preset's options, from scikit-learn's parameters."""
     if isinstance(smoothing, str):
         raise OptionError(f"a preset's smoothing is a number, not {smoothing!r}")
     if prior is None:
@@ -74,7 +93,24 @@ def _textbook(preset: str, smoothing: float, prior: Any, fit_prior: bool, **rest
     return Options.of(preset=preset, smoothing=smoothing, calibrate=False, prior=prior, **rest)
 
 
-class GaussianNB(Model):
+def _counting(
+    preset: str, alpha: float, force_alpha: bool, prior: Any, fit_prior: bool, **rest: Any
+) -> Options:
+    """The options of a preset that counts. A tiny alpha is raised, unless it is forced."""
+    options = _textbook(preset, alpha, prior, fit_prior, **rest)
+    if alpha >= LEAST_ALPHA:
+        return options
+    if force_alpha:
+        return msgspec.structs.replace(options, force_alpha=True)
+    warnings.warn(
+        f"alpha too small will result in numeric errors, setting alpha = {LEAST_ALPHA:.1e}."
+        " Use `force_alpha=True` to keep alpha unchanged.",
+        stacklevel=3,
+    )
+    return msgspec.structs.replace(options, smoothing=LEAST_ALPHA)
+
+
+class GaussianNB(_Standalone):
     """A Gaussian for each class and column, with the numbers of scikit-learn's `fit`.
 
     >>> model = GaussianNB().partial_fit([[0.0], [1.0]], ["low", "low"])
@@ -95,8 +131,8 @@ class GaussianNB(Model):
         )
 
 
-class MultinomialNB(Model):
-    """For counts, or for raw text.
+class MultinomialNB(_Standalone):
+    """Multinomial Naive Bayes, for counts or for raw text.
 
     >>> model = MultinomialNB().fit([{"a": 98}, {"b": 2}], ["long", "short"])
     >>> round(model.predict_proba_one({"a": 1, "unseen": 2})["long"], 2)
@@ -114,14 +150,17 @@ class MultinomialNB(Model):
         max_memory: int | str = DEFAULT_MAX_MEMORY,
     ) -> None:
         super().__init__(
-            _textbook(
-                "multinomial", alpha, class_prior, fit_prior, ignore=ignore, max_memory=max_memory
+            _counting(
+                "multinomial", alpha, force_alpha, class_prior, fit_prior,
+                ignore=ignore, max_memory=max_memory,
             )
-        )
+        )  # fmt: skip
 
 
-class ComplementNB(Model):
-    """For counts or text with unbalanced classes. As in scikit-learn, the prior plays no part.
+class ComplementNB(_Standalone):
+    """Complement Naive Bayes, for counts or text with unbalanced classes.
+
+    As in scikit-learn, `class_prior` needs a share for each class, but plays no part in a score.
 
     >>> ComplementNB().fit(["cheap pills", "lunch?"], ["spam", "ham"]).predict_one("pills")
     'spam'
@@ -138,15 +177,18 @@ class ComplementNB(Model):
         ignore: Names = None,
         max_memory: int | str = DEFAULT_MAX_MEMORY,
     ) -> None:
+        # Equal shares change no score, and their number is still checked against the classes.
+        equal = None if class_prior is None else [1 / len(class_prior) for _ in class_prior]
         super().__init__(
-            _textbook(
-                "complement", alpha, None, False, norm=norm, ignore=ignore, max_memory=max_memory
+            _counting(
+                "complement", alpha, force_alpha, equal, False,
+                norm=norm, ignore=ignore, max_memory=max_memory,
             )
-        )
+        )  # fmt: skip
 
 
-class BernoulliNB(Model):
-    """For flags, or the presence of words. A value over `binarize` is present.
+class BernoulliNB(_Standalone):
+    """Bernoulli Naive Bayes, for flags or the presence of words. Over `binarize` is present.
 
     >>> BernoulliNB().fit([[1, 0], [0, 1]], ["a", "b"]).predict([[0, 3]]).tolist()
     ['b']
@@ -164,20 +206,15 @@ class BernoulliNB(Model):
         max_memory: int | str = DEFAULT_MAX_MEMORY,
     ) -> None:
         super().__init__(
-            _textbook(
-                "bernoulli",
-                alpha,
-                class_prior,
-                fit_prior,
-                binarize=binarize or 0.0,
-                ignore=ignore,
-                max_memory=max_memory,
+            _counting(
+                "bernoulli", alpha, force_alpha, class_prior, fit_prior,
+                binarize=binarize or 0.0, ignore=ignore, max_memory=max_memory,
             )
-        )
+        )  # fmt: skip
 
 
-class CategoricalNB(Model):
-    """For categories. Whole numbers are codes: such a column has its largest code + 1 values.
+class CategoricalNB(_Standalone):
+    """Categorical Naive Bayes. Whole numbers are codes: a column has its largest + 1 values.
 
     >>> model = CategoricalNB().fit([{"sky": "grey"}, {"sky": "blue"}], ["rain", "dry"])
     >>> model.predict_one({"sky": "grey"})
@@ -201,16 +238,11 @@ class CategoricalNB(Model):
             else filter(None, [min_categories])
         )
         super().__init__(
-            _textbook(
-                "categorical",
-                alpha,
-                class_prior,
-                fit_prior,
-                min_categories=least,
-                ignore=ignore,
-                max_memory=max_memory,
+            _counting(
+                "categorical", alpha, force_alpha, class_prior, fit_prior,
+                min_categories=least, ignore=ignore, max_memory=max_memory,
             )
-        )
+        )  # fmt: skip
 
 
 BY_PRESET: dict[str | None, type[Model]] = {
@@ -230,7 +262,7 @@ def model_of(core: Core) -> Model:
 
 def from_bytes(data: bytes, origin: str = "the data") -> tuple[Model, Place | None]:
     """The model and the place in what `Model.to_bytes` gave. `origin` names it in an error."""
-    core, place = model_file.loads(data, origin)
+    core, place = model_file.loads(data, escaped(origin))
     return model_of(core), place
 
 

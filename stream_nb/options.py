@@ -49,7 +49,7 @@ def byte_count(size: str) -> int:
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=True):
-    """See `NaiveBayes` for their meaning. The last four belong to the presets."""
+    """See `NaiveBayes` for their meaning. The last five belong to the presets."""
 
     preset: str | None = None
     numeric: tuple[str, ...] = ()
@@ -69,6 +69,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     binarize: float = 0.0
     norm: bool = False
     min_categories: tuple[int, ...] = ()
+    force_alpha: bool = False  # True only for an alpha under 1e-10 that is to be used as given.
 
     @classmethod
     def of(cls, **given: Any) -> Self:

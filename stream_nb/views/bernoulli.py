@@ -20,7 +20,7 @@ from stream_nb.kernels.lanes import LANES, Lanes, load, store
 from stream_nb.options import Options
 from stream_nb.packing import Saved
 from stream_nb.views.base import GAIN, INFLATION, LABEL, ROUNDING, SAMPLE, Span, Transfer
-from stream_nb.views.counted import LEAST_ALPHA, NAMED, WIDTH, Counted
+from stream_nb.views.counted import LEAST_ALPHA, LEAST_FORCED_ALPHA, NAMED, WIDTH, Counted
 from stream_nb.views.placed import Placed, Repeats
 from stream_nb.views.vocabulary import NOWHERE
 
@@ -44,9 +44,8 @@ class PlacedPresences:
 class Bernoulli(Counted[PlacedPresences]):
     def __init__(self, options: Options) -> None:
         super().__init__(layers=2)
-        self._alpha = (
-            1.0 if options.smoothing == "auto" else max(float(options.smoothing), LEAST_ALPHA)
-        )
+        least = LEAST_FORCED_ALPHA if options.force_alpha else LEAST_ALPHA
+        self._alpha = 1.0 if options.smoothing == "auto" else max(float(options.smoothing), least)
         self.candidates = np.array([[self._alpha]])
         self._levels = np.zeros((0, 0, _LEVELS))  # (fields, classes, count)
         self._busy = np.zeros((1, 2), np.int64)

@@ -20,6 +20,7 @@ from stream_nb.wording import shown
 NAMED, WIDTH = range(2)
 
 LEAST_ALPHA = 1e-10  # With none at all, one unseen word would rule out every class.
+LEAST_FORCED_ALPHA = 1e-100  # Stands for 0. The largest count divided by it is still finite.
 
 
 class Counted[Bound](View[Bound]):

@@ -18,7 +18,7 @@ from stream_nb.kernels.lanes import LANES, load, store
 from stream_nb.kinds import Kind
 from stream_nb.options import Options
 from stream_nb.views.base import GAIN, INFLATION, LABEL, SAMPLE, Span, Transfer, scorings
-from stream_nb.views.counted import LEAST_ALPHA, NAMED, WIDTH, Counted
+from stream_nb.views.counted import LEAST_ALPHA, LEAST_FORCED_ALPHA, NAMED, WIDTH, Counted
 from stream_nb.views.placed import Placed, Repeats
 
 _WORDS, _FIELDS = range(2)
@@ -46,7 +46,9 @@ class Multinomial(Counted[Placed]):
         if options.smoothing == "auto":
             self.candidates = np.array(_CANDIDATES[kind], np.float64)
         else:
-            alpha = max(options.smoothing, LEAST_ALPHA)
+            alpha = max(
+                options.smoothing, LEAST_FORCED_ALPHA if options.force_alpha else LEAST_ALPHA
+            )
             self.candidates = np.array([(alpha, RAW, options.preset == "complement")], np.float64)
 
     def bind(self, data: Terms, learned: Flags | None) -> Placed:

@@ -1,5 +1,6 @@
 """The presets against scikit-learn's one-shot `fit`, the only safe oracle."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -117,3 +118,43 @@ def test_more_columns_than_one_logarithm_serves():
     X, y = random.normal(size=(40, 17_003)) * 0.7, np.arange(40) % 2
     expected = naive_bayes.GaussianNB().fit(X, y).predict_log_proba(X)
     assert_close(stream_nb.GaussianNB().fit(X, y).predict_log_proba(X), expected)
+
+
+@pytest.mark.parametrize("name", NAMES[1:])
+@pytest.mark.parametrize("alpha", [1e-13, 1e-30])
+def test_a_forced_alpha_is_used_as_given(name, alpha):
+    X, y, asked = [[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1]], [0, 0, 1, 1], [[1, 1, 1], [1, 0, 0]]
+    if name == "BernoulliNB":  # scikit-learn's loses a tiny alpha where a class always has a flag.
+        X[3] = [0, 0, 0]
+    model = pickle.loads(pickle.dumps(getattr(stream_nb, name)(alpha=alpha).fit(X, y)))
+    # Its complement loses one too, but for two classes of one size that is the multinomial.
+    oracle = getattr(naive_bayes, name.replace("Complement", "Multinomial"))(alpha=alpha).fit(X, y)
+    assert_close(model.predict_log_proba(asked), oracle.predict_log_proba(asked))
+
+
+@pytest.mark.parametrize(("name", "options"), PRESETS[2:])
+def test_a_forced_alpha_of_zero_keeps_scores_finite(name, options):
+    model = getattr(stream_nb, name)(**options | {"alpha": 0}).fit(DIGITS[:50], LABELS[:50])
+    assert model.options.force_alpha
+    assert np.isfinite(model.predict_log_proba(DIGITS)).all()
+
+
+@pytest.mark.parametrize("name", NAMES[1:])
+def test_an_alpha_that_is_not_forced_is_raised_with_a_warning(name):
+    preset = getattr(stream_nb, name)
+    with pytest.warns(UserWarning, match="alpha too small") as theirs:
+        getattr(naive_bayes, name)(alpha=0, force_alpha=False).fit(DIGITS, LABELS)
+    with pytest.warns(UserWarning, match="alpha too small") as ours:
+        model = preset(alpha=0, force_alpha=False)
+    assert (str(ours[0].message), ours[0].filename) == (str(theirs[0].message), __file__)
+    assert model.options == preset(alpha=1e-10).options
+    assert preset(force_alpha=False).options == preset().options
+
+
+def test_a_complement_prior_must_fit_the_classes_but_changes_no_score():
+    options = {"class_prior": np.arange(1, 11)}
+    expected = naive_bayes.ComplementNB(**options).fit(DIGITS, LABELS).predict_proba(DIGITS)
+    model = stream_nb.ComplementNB(**options)
+    assert_close(model.fit(DIGITS, LABELS).predict_proba(DIGITS), expected)
+    with pytest.raises(ValueError, match="10 priors were given for 2 classes"):
+        model.fit(DIGITS, LABELS % 2).predict(DIGITS)
