@@ -16,8 +16,9 @@ from consumers.step import StepSettings
 from consumers.worker import Worker, WorkerSettings
 from stream_nb.errors import StreamNBError
 
-_ROUNDS = (10, 40, 150, 300, 600, 900)  # Labelled records. The rest are sent without a label.
-_SHOWN = 3
+# Labelled records, fewest at first, when accuracy changes fastest. The rest go without a label.
+_ROUNDS = (10, 40, 150, 300, 600, 900)
+_SHOWN = 3  # So that the whole demo fits on one screen.
 _PATIENCE = 180.0  # A first start compiles the kernels.
 
 Record = dict[str, Any]
@@ -25,6 +26,7 @@ Ask = Callable[[list[Record]], list[Record]]
 
 
 def show(client: Client, say: Callable[[str], None]) -> None:
+    """Send the data set through a worker in rounds, and `say` how its accuracy grows."""
     segments: Any = ImageSegments()
     records = [{"id": n, **x, "label": y} for n, (x, y) in enumerate(segments)]
     group = f"stream-nb-demo-{uuid.uuid4().hex[:6]}"

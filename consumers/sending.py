@@ -13,7 +13,7 @@ from stream_nb.errors import InputError, StreamNBError
 from stream_nb.records.table import dig
 from stream_nb.wording import shown
 
-_TICKS_A_SECOND = 100
+_TICKS_A_SECOND = 100  # A paced feed looks even, and each sleep is long enough to be kept.
 _MOST_UNCONFIRMED = 8 << 20  # Bytes. Each wait for the brokers leaves this process idle.
 _FEW = 100  # A slow feed should not take hours to notice that nothing arrives.
 
@@ -25,7 +25,7 @@ def send(
     key: str | None = None,
     partitions: int | None = None,
 ) -> int:
-    """Create the topic if it is missing, and return how many messages the brokers confirmed."""
+    """Send the messages, and return how many the brokers confirmed. A missing topic is created."""
     with closing(reach(client, topic)) as admin:
         ensure(admin, topic, partitions)
     sent = confirmed = unconfirmed_bytes = 0
@@ -64,6 +64,7 @@ def paced(chunks: Iterable[list[bytes]], rate: float) -> Iterator[list[bytes]]:
 
 
 def check_key(messages: list[bytes], field: str) -> None:
+    """Refuse a key field that none of the first messages has, as it is probably misspelled."""
     if len(messages) > 1 and all(_key_of(message, field) is None for message in messages):
         raise InputError(f"none of the first records has the field {shown(field)}, named by --key")
 

@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 
 
 class JsonFormatter(logging.Formatter):
-    """A record's `facts`, if it has any, become keys of their own."""
+    """Formats a log record as JSON. Its `facts`, if it has any, become keys of their own."""
 
     def format(self, record: logging.LogRecord) -> str:
+        """The record as one line of ASCII."""
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class KafkaChoice:
-    """`brokers` is None without -b, and `properties` may then name them."""
+    """The cluster, client and properties that the options name.
+
+    `brokers` is None without -b, and `properties` may then name them.
+    """
 
     brokers: str | None
     client: str
@@ -26,6 +29,7 @@ class KafkaChoice:
 
     def connect(self) -> Client:
         # Its log is tracebacks and retries. What matters in it comes out in the adapter's errors.
+        """A client for the chosen cluster."""
         logging.getLogger("kafka").propagate = False
         return connect(Properties(self.brokers, self.properties), self.client)
 

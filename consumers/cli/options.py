@@ -24,7 +24,7 @@ class _Names(click.types.StringParamType):
 
 
 def check_model_name(path: Path) -> None:
-    """A slip of the tab key would otherwise replace data with a model."""
+    """Refuse to save a model over a data file, as a slip of the tab key would."""
     if path.suffix.lower() in _DATA_SUFFIXES and path.is_file():
         raise OptionError(f"{path} looks like data, and would be overwritten; choose another name")
 
@@ -34,6 +34,7 @@ def _split(values: Sequence[str]) -> tuple[str, ...]:
 
 
 def names_option(flag: str, description: str) -> Callable[[Command], Command]:
+    """An option that takes names, with commas or by being repeated, and gives a tuple."""
     return click.option(
         flag,
         type=_Names(),

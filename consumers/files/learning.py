@@ -20,7 +20,7 @@ from stream_nb.models import load_with_place
 
 log = logging.getLogger(__name__)
 
-_FINGERPRINT_BYTES = 2**20
+_FINGERPRINT_BYTES = 2**20  # Thousands of rows at each end, yet instant for a file of any size.
 
 
 class Bookmark(msgspec.Struct, forbid_unknown_fields=True):
@@ -34,11 +34,15 @@ class Bookmark(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def checkpoint_path(save: Path) -> Path:
+    """Where the checkpoint of a run that saves to `save` is kept."""
     return save.with_name(f"{save.name}.checkpoint")
 
 
 def fingerprint(path: str) -> str | None:
-    """Tells one file from another by its size and both its ends, wherever it has been moved."""
+    """A file's size and a hash of both its ends, which tell it wherever it has been moved.
+
+    A stream has none.
+    """
     if not os.path.isfile(path):
         return None
     size = os.path.getsize(path)
@@ -76,7 +80,10 @@ def resumed(save: Path, paths: Sequence[str], label: str) -> tuple[Model, Bookma
 def learn_files(
     run: FileRun, paths: Sequence[str], save: Path, start: Bookmark | None, interval: float
 ) -> None:
-    """`save` is written only at the end. Until then, a checkpoint is, every `interval` seconds."""
+    """Learn the files in order, from `start` if it is given, and save the model.
+
+    `save` is written only at the end. Until then, a checkpoint is, every `interval` seconds.
+    """
     bookmark = start or Bookmark(run.settings.label, [])
     checkpoint, due = checkpoint_path(save), time.monotonic() + interval
     unlabelled, run.class_changes = 0, bookmark.class_changes

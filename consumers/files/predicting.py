@@ -28,6 +28,8 @@ _FORMULA = re.compile(r"(?![+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z|[+-]+\Z)([\t\r
 
 @dataclass(frozen=True)
 class Layout:
+    """The format of a file of predictions, and which columns it has under what names."""
+
     format: str = "csv"
     id_column: str | None = None
     prediction_column: str = "prediction"
@@ -35,7 +37,10 @@ class Layout:
 
 
 def predict_file(run: FileRun, path: str, output: Path | None, layout: Layout) -> int:
-    """Returns the number of predictions written."""
+    """Write a prediction for each record of `path`, and return how many.
+
+    With no `output`, they go to standard output.
+    """
     seen = written = 0
     with _opened(output) as file, run.open(path, labelled=False) as chunks:
         for chunk in chunks:

@@ -17,15 +17,21 @@ from stream_nb.model import Model
 
 log = logging.getLogger(__name__)
 
-_LEAST_MIXING = 0.05  # The class's changes from row to row, as a share of a shuffled file's.
+# The class's changes from row to row, as a share of a shuffled file's. It is low, so that a stream
+# whose classes merely come in bursts is not read twice.
+_LEAST_MIXING = 0.05
+# The tuner looks at ever fewer records, so more would add little. The sample is held in memory.
 _SAMPLE_RECORDS, _SAMPLE_BYTES = 30_000, 32 << 20
-_ROWS_AT_A_TIME = 1000
+_ROWS_AT_A_TIME = 1000  # Decoded, the whole sample would take many times its size.
 
 Part = Callable[[Iterator[Chunk]], Iterator[Chunk]]
 
 
 def retune_if_sorted(run: FileRun, paths: Sequence[str], learned: Part = iter) -> None:
-    """The model must hold these files and nothing else: of each, the part that was `learned`."""
+    """Tune the model again on a shuffled sample, if its records came sorted by class.
+
+    The model must hold these files and nothing else: of each, the part that was `learned`.
+    """
     model = run.model
     if not _is_sorted(model, run.class_changes) or not all(map(os.path.isfile, paths)):
         return

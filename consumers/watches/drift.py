@@ -13,30 +13,35 @@ log = logging.getLogger(__name__)
 
 # ADWIN is called once for each group of this many answers, which keeps it off the hot path.
 _GROUP = 32
-_SCALE = (
-    _GROUP**0.5
-)  # Gives a group's mean the variance of one answer, which ADWIN's bound assumes.
+# Gives a group's mean the variance of one answer, which ADWIN's bound assumes.
+_SCALE = _GROUP**0.5
+_GROUPS_BETWEEN_TESTS = 2  # ADWIN's own 32 would be a thousand answers, and the alert that late.
+_RECENT_GROUPS = 8  # Enough for a steady rate, and few enough to lie mostly after the change.
 
 
 @dataclass(frozen=True, slots=True)
 class Drift:
+    """An alert that the error rate has risen."""
+
     at: int  # How many labelled answers had been seen.
     error_before: float
     error_after: float  # Over the last 256 answers.
 
 
 class DriftWatch:
+    """Watches a stream of right and wrong answers, and logs each rise in the error rate."""
+
     def __init__(self) -> None:
         from river.drift import ADWIN  # Slow to import, and most commands never need it.
 
         self.alerts: list[Drift] = []
-        self._detector = ADWIN(clock=2)
+        self._detector = ADWIN(clock=_GROUPS_BETWEEN_TESTS)
         self._pending = np.empty(0, np.bool_)
-        self._recent = deque[float](maxlen=8)
+        self._recent = deque[float](maxlen=_RECENT_GROUPS)
         self._seen = 0
 
     def observe(self, is_wrong: Flags) -> list[Drift]:
-        """Takes the errors of labelled answers, in order. Returns the rises that they reveal."""
+        """Take the errors of labelled answers, in order, and return the rises that they reveal."""
         errors = np.concatenate((self._pending, is_wrong))
         whole = len(errors) - len(errors) % _GROUP
         self._pending = errors[whole:]

@@ -14,13 +14,17 @@ from stream_nb.wording import abridged, shown
 log = logging.getLogger(__name__)
 
 # A field is usual if it was in nearly all of one window, and missing if in none of a later one.
+# At this size and share, chance alone will not take a usual field out of a whole window.
 _WINDOW = 100
 _USUAL_SHARE = 0.99
 
 
 @dataclass(slots=True)
 class FieldWatch:
-    """`missing` and `new` are for metrics. Changes are also logged."""
+    """Watches which fields records have, and logs those that appear or vanish.
+
+    `missing` and `new` are for metrics.
+    """
 
     unwatched: Collection[str] = ()  # Such as the label, which may come and go.
     missing: set[str] = field(default_factory=set)
@@ -32,7 +36,7 @@ class FieldWatch:
     _recently_new: list[str] = field(default_factory=list)
 
     def observe(self, table: Table) -> None:
-        """Takes `Outcome.table`, in which nested fields have their full names."""
+        """Count the fields of `Outcome.table`, in which nested ones have their full names."""
         for block in table.blocks:
             gaps = np.isnan(block.matrix)
             counts = len(gaps) - (

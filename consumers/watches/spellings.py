@@ -8,6 +8,8 @@ from stream_nb.records.labels import label_key
 
 
 class Spellings:
+    """The labels met so far, among which a second spelling of one is looked for."""
+
     def __init__(self) -> None:
         self._seen: set[str] = set()
         self._by_folded: dict[str, str] = {}

@@ -20,7 +20,8 @@ NULL_REASONS = {
 
 @dataclass(frozen=True, slots=True)
 class Decisions:
-    """
+    """The rules by which probabilities become a prediction, or none.
+
     Args:
         thresholds: Predict a class whenever its probability is at least this, and never
             otherwise. If several pass, the one that passes by the largest factor wins.

@@ -10,18 +10,21 @@ from stream_nb.errors import InputError
 from stream_nb.kernels.arrays import Flags, Floats, Ints, enlarged
 from stream_nb.records.labels import UNLABELLED, Label, Labels, label_text
 
-CALIBRATION_BINS = 15
+CALIBRATION_BINS = 15  # As in Guo and others (2017), so that calibration errors compare.
+# Closer together at the ends, where the threshold for a rare or costly class lies.
 THRESHOLDS = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # Where scikit-learn's log loss clips.
-_MOST_PERIODS = 128
+_MOST_PERIODS = 128  # Enough points for a chart. Even, as periods merge in pairs.
 # Scores are ranked by the arcsinh of their log-odds, which stays fine near 0, 1/2 and 1 alike.
-_RANKS = 2**16
+_RANKS = 2**16  # Few scores share a rank, and the counts take only 2 MiB.
 _RANK_SPAN = 7.5  # The arcsinh of 904, past the log-odds of any float64.
 
 
 @dataclass(frozen=True)
 class ClassScores:
+    """Precision, recall and F1 of a class, or their average. `support` counts true records."""
+
     precision: float
     recall: float
     f1: float
@@ -41,6 +44,8 @@ class Threshold:
 
 @dataclass(frozen=True)
 class CalibrationBin:
+    """Records of like confidence: their mean confidence, and the share that was right."""
+
     confidence: float
     accuracy: float
     records: int
@@ -48,6 +53,8 @@ class CalibrationBin:
 
 @dataclass(frozen=True)
 class Period:
+    """The accuracy of one stretch of the stream, and of everything up to its end."""
+
     end: int  # The number of records scored when it ended.
     accuracy: float
     accuracy_so_far: float
@@ -55,6 +62,8 @@ class Period:
 
 @dataclass(frozen=True)
 class TwoClassScores:
+    """How well the positive class of two is ranked, and what each threshold would give."""
+
     positive: Label
     average_precision: float
     thresholds: list[Threshold]
@@ -62,6 +71,8 @@ class TwoClassScores:
 
 @dataclass(frozen=True)
 class Summary:
+    """Every measure of an evaluation, as `evaluate --json` prints them."""
+
     records: int
     unanswered: int
     accuracy: float
@@ -122,7 +133,10 @@ class Evaluation:
     def add_positions(
         self, labels: Ints, predictions: Ints, probabilities: Floats, classes: Sequence[Label]
     ) -> Flags:
-        """As `add`, but quicker: each class is a position in `classes`, negative for none."""
+        """Take a batch as `add` does, but quicker, with each class as a position in `classes`.
+
+        A negative position is no label, or no prediction.
+        """
         numbers = np.append(self._numbers(classes), UNLABELLED)
         truth, predicted = (numbers[np.maximum(each, -1)] for each in (labels, predictions))
         return self._add(truth, predicted, probabilities, classes)

@@ -16,7 +16,8 @@ from consumers.files.readers.source import Source, UndecodableError
 from stream_nb.errors import InputError
 from stream_nb.limits import MAX_RECORD_BYTES
 
-_HEADER_SEARCH_BYTES = 2**20
+_HEADER_SEARCH_BYTES = 2**20  # Room for a title, the header and some rows of a very wide table.
+# Enough rows to tell a stray word from a column of text, and fewer where rows are wide and slow.
 _SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_SAMPLE_ROWS = 1_000, 50_000, 20
 
 Scan = Callable[[bytes, int, int, bool], Rows]  # Of a block, an offset, a line, and if it is last.
@@ -25,6 +26,7 @@ Scan = Callable[[bytes, int, int, bool], Rows]  # Of a block, an offset, a line,
 def read_delimited(
     source: Source, settings: ReadSettings, expected: Expected
 ) -> Iterator[CellChunk]:
+    """The rows below a file's header. What each column holds is judged from the first of them."""
     blocks = source.text_blocks(settings.chunk_bytes, settings.encoding)
     start = _start(source, blocks, settings)
     header = find_header(source.name, start, settings, expected)

@@ -15,11 +15,14 @@ from stream_nb.wording import shown
 log = logging.getLogger(__name__)
 
 _SEPARATORS = "\t;|,"  # A tie goes to the first, since commas also turn up inside values.
+# Enough rows to outnumber those of any title. Blank ones are cheap, but must end too.
 _ROWS_SEARCHED, _MOST_BLANK_ROWS = 50, 1_000
 _EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?\n')
 
 
 class Header(NamedTuple):
+    """A row that may be the header: its cells, how they were split, and where it is."""
+
     dialect: Dialect
     cells: list[str]
     line: int

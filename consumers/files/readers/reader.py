@@ -16,6 +16,7 @@ from stream_nb.limits import MAX_RECORD_BYTES
 
 
 def read_chunks(source: Source, settings: ReadSettings, expected: Expected) -> Iterator[Chunk]:
+    """The records of a source, in the format that is given, or else told by its start and name."""
     match settings.format or _format_of(source):
         case "parquet":
             from consumers.files.readers.parquet import (

@@ -25,11 +25,14 @@ _U = np.uint64  # An unsigned index spares numba its test for a negative one.
 
 
 class Dialect(NamedTuple):
+    """What separates the cells of delimited text, and whether quotes enclose them."""
+
     separator: str
     has_quotes: bool = True
 
     @property
     def codes(self) -> tuple[int, int]:
+        """The separator and the quote as bytes, for the kernels."""
         return ord(self.separator), _QUOTE if self.has_quotes else _NO_BYTE
 
 

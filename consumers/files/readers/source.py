@@ -19,6 +19,8 @@ STDIN = "-"
 
 @dataclass
 class Source:
+    """An open input: its name for messages, its bytes, and how far they have been read."""
+
     name: str
     stream: io.BufferedReader
     stored: io.BufferedReader  # The bytes as they are on disk, before any gunzip.
@@ -28,6 +30,7 @@ class Source:
 
     @property
     def is_plain_file(self) -> bool:
+        """Whether it is a file that is not gzipped, and so can be read by its path."""
         return self.is_file and self.stream is self.stored
 
     def progress(self) -> float | None:
@@ -87,12 +90,14 @@ class Source:
             mark = b""
 
     def undecodable(self, line: int, encoding: str | None) -> InputError:
+        """The error for a line that is not in the encoding."""
         return InputError(
             f"{self.name}, line {line}: this is not {encoding or 'UTF-8'} text;"
             " name the file's encoding, as in --encoding cp1252 or --encoding utf-16"
         )
 
     def too_long(self, line: int, hint: str) -> InputError:
+        """The error for a record that is over the size limit."""
         return InputError(
             f"{self.name}, line {line}: a record is over {MAX_RECORD_BYTES >> 20} MiB; {hint}"
         )
@@ -103,11 +108,13 @@ class UndecodableError(Exception):
 
 
 def source_name(path: str) -> str:
+    """What a message calls this input."""
     return "standard input" if path == STDIN else path
 
 
 @contextmanager
 def open_source(path: str) -> Iterator[Source]:
+    """Open a path, or - for standard input. Gzip is told by its first bytes, not by the name."""
     name = source_name(path)
     with ExitStack() as stack:
         file = sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb", 2**16))

@@ -17,13 +17,14 @@ try:
 except ImportError:
     raise MissingExtraError("--report", "report") from None
 
-MOST_CLASSES_DRAWN = 40
-_MOST_CLASSES_NUMBERED = 20
-_LONGEST_NAME = 26
+MOST_CLASSES_DRAWN = 40  # With more, their names would overlap.
+_MOST_CLASSES_NUMBERED = 20  # With more, a count would not fit in its cell.
+_LONGEST_NAME = 26  # Longer ones would squeeze the matrix out of its figure.
 _BLUE, _PALE, _GREY, _ORANGE = "#1f5fa8", "#9cc0e7", "#6b7280", "#d9730d"
 
 
 def accuracy_over_time(summary: Summary, drifts: Sequence[int]) -> str:
+    """A chart of accuracy along the stream, with the baselines and a mark at each of `drifts`."""
     axes = _axes(10, 3.4)
     periods = summary.over_time
     ends = [period.end for period in periods]
@@ -48,6 +49,7 @@ def accuracy_over_time(summary: Summary, drifts: Sequence[int]) -> str:
 
 
 def confusion_matrix(summary: Summary) -> str:
+    """A heat map of true against predicted class, for the commonest classes."""
     support = np.array([scores.support for scores in summary.classes.values()])
     drawn = np.sort(np.argsort(-support, kind="stable")[:MOST_CLASSES_DRAWN])
     counts = np.array(summary.confusion)[np.ix_(drawn, drawn)]
@@ -79,6 +81,7 @@ def confusion_matrix(summary: Summary) -> str:
 
 
 def calibration_curve(summary: Summary) -> str:
+    """A reliability diagram: the share that was right at each level of confidence."""
     axes = _axes(4.8, 4.4)
     bins = summary.calibration
     confidence, accuracy = [b.confidence for b in bins], [b.accuracy for b in bins]

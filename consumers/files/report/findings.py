@@ -9,10 +9,11 @@ from consumers.watches.drift import Drift
 from stream_nb.answers.evaluation import Summary
 from stream_nb.records.labels import label_text
 
-_WELL_CALIBRATED = 0.05
+_WELL_CALIBRATED = 0.05  # On a few hundred records, chance alone gives about this much error.
 
 
 def findings(plan: Plan, summary: Summary, drifts: Sequence[Drift] | None) -> Iterator[str]:
+    """What stands out: the baselines, calibration, commonest mistake, best threshold and drift."""
     yield _against_baselines(plan, summary)
     if summary.calibration:
         yield _calibration(summary)

@@ -19,11 +19,12 @@ from stream_nb.records.labels import label_text
 from stream_nb.wording import abridged
 
 _FEW_CLASSES = 10  # With more, the confusion matrix and the table of classes take the full width.
-_MOST_FIELDS_NAMED = 12
-_MOST_ALERTS_LISTED = 15
+_MOST_FIELDS_NAMED = 12  # A few lines of a table that takes half the width.
+_MOST_ALERTS_LISTED = 15  # As many rows as the table of thresholds beside it.
 
 
 def report_page(plan: Plan, summary: Summary, model: Model, drifts: Sequence[Drift] | None) -> str:
+    """The report's HTML. `drifts` is None if drift was not watched for."""
     title = escape(Path(source_name(plan.file)).name)
     overall = summary_tables.overall(summary)
     figures = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in overall.rows)
