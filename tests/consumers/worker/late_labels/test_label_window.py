@@ -30,7 +30,7 @@ def state_of(window):
 def test_a_replay_from_the_ledger_rebuilds_the_same_window(seed, takes_corrections):
     """With ids that are used again, and a wait and a bound that keep changing."""
     chance, window, log = random.Random(seed), Window(0, takes_corrections), []
-    ledger = Ledger(group="g", terms={}, topic_ids={}, covered={})
+    ledger = Ledger(group="g", fixed_options={}, topic_ids={}, covered={})
     for offset in range(300):
         ids = [str(chance.randrange(40)) for _ in range(chance.randint(1, 3))]
         events = [Event(id_, b"{}", label=chance.choice([None, None, "a"])) for id_ in ids]
