@@ -98,7 +98,8 @@ def as_codes(matrix: Floats, rows: Ints) -> tuple[bool, Ints, Ints, Ints]:
             value = matrix[i, j]
             if value == value:
                 are_codes &= (value >= 0) & (value <= 1e15) & (value == np.floor(value))
-                cells[0, count], cells[1, count], cells[2, count] = rows[i], j, value
+                cells[0, count], cells[1, count] = rows[i], j
+                cells[2, count] = value if are_codes else 0.0  # Another may not fit an integer.
                 count += 1
     return are_codes, cells[0][:count], cells[1][:count], cells[2][:count]
 

@@ -1,11 +1,18 @@
 """How kernels are compiled."""
 
-import logging
 from collections.abc import Callable
 from typing import Any, cast
 
 import numba
-from numba.core import event
+
+from stream_nb.kernels.cache import KernelCache
+from stream_nb.kernels.interpreted import interpreted
+
+#: Whether kernels run as plain Python, as `NUMBA_DISABLE_JIT=1` asks.
+IS_INTERPRETED = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
+
+#: The dispatcher of each compiled kernel that Python can call.
+KERNELS: list[Any] = []
 
 
 def _compiled[Function: Callable[..., Any]](function: Function, **flags: Any) -> Any:
@@ -14,11 +21,11 @@ def _compiled[Function: Callable[..., Any]](function: Function, **flags: Any) ->
 
 def kernel[Function: Callable[..., Any]](function: Function, **flags: Any) -> Function:
     """Compiled on its first call from Python, and kept on disk for later runs."""
+    if IS_INTERPRETED:
+        return cast(Function, interpreted(function))
     dispatcher = _compiled(function, **{"nogil": True, "_nrt": True} | flags)
-    try:
-        dispatcher.enable_caching()
-    except RuntimeError:  # No folder is writable, as in a read-only container.
-        _CompileNotice.outlook = "to keep them, set NUMBA_CACHE_DIR to a writable folder"
+    dispatcher._cache = KernelCache(dispatcher)
+    KERNELS.append(dispatcher)
     return cast(Function, dispatcher)
 
 
@@ -35,21 +42,3 @@ def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(
         Function, _compiled(function, forceinline=True, no_cpython_wrapper=True, _nrt=False)
     )
-
-
-class _CompileNotice(event.Listener):
-    """Explains the pause, once, when a kernel is not in the cache."""
-
-    given = False
-    outlook = "later runs reuse them"
-
-    def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].__module__.startswith("stream_nb."):
-            self.given = True
-            logging.getLogger(__name__).info("compiling the kernels; %s", self.outlook)
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
