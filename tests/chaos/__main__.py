@@ -3,11 +3,13 @@
 import argparse
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from consumers.kafka import CLIENTS
 from tests.broker import start_cluster
 from tests.chaos.run import Chaos
+from tests.chaos.upgrade import RollingUpgrade
 from tests.chaos.workers import SABOTAGE
 from tests.support.traffic import CLASSES
 
@@ -21,12 +23,17 @@ def main():
     parser.add_argument("--late-labels", action="store_true")
     parser.add_argument("--default-label", choices=CLASSES, help="goes with --late-labels")
     parser.add_argument("--sabotage", choices=SABOTAGE, help="break the guarantee on purpose")
+    parser.add_argument(
+        "--upgrade-from", metavar="REF", help="start with that commit's workers, and upgrade them"
+    )
     options = vars(parser.parse_args())
+    ref = options.pop("upgrade_from")
+    scenario = partial(RollingUpgrade, ref=ref) if ref else Chaos
     folder = Path(tempfile.mkdtemp(prefix="stream-nb-chaos-"))
     print(f"the workers' logs and checkpoints are in {folder}", flush=True)
     with start_cluster(brokers=3) as cluster:
         try:
-            Chaos(cluster, "chaos", folder, **options).run()
+            scenario(cluster, "chaos", folder, **options).run()
         except AssertionError as failure:
             sys.exit(f"FAILED: {failure}")
     print("PASSED")

@@ -54,8 +54,7 @@ class Chaos:
         started = time.monotonic()
         with ExitStack() as stack:
             stack.callback(lambda: [worker.kill() for worker in self._workers.values()])
-            for number in range(WORKERS):
-                self._start(number)
+            self._start_all()
             for number, fault in enumerate(self._faults, 1):
                 share = self._records * number // len(self._faults)
                 self._round(fault, share - len(self._feed.records) - len(self._feed.bad))
@@ -85,7 +84,8 @@ class Chaos:
     def _wait_for(self, condition):
         def checked():
             for number, worker in self._workers.items():
-                assert worker.exit_code is None, f"worker {number} exited:\n{worker.log[-2000:]}"
+                is_well = worker.exit_code is None or self._may_exit(number)
+                assert is_well, f"worker {number} exited:\n{worker.log[-2000:]}"
             time.sleep(0.1)
             return condition()
 
@@ -95,8 +95,15 @@ class Chaos:
             failure.add_note("\n".join(worker.whereabouts() for worker in self._workers.values()))
             raise
 
+    def _may_exit(self, number):
+        return False
+
     def _checkpoint(self, number):
         return self._folder / f"{self._group}-{number}.nb"
+
+    def _start_all(self):
+        for number in range(WORKERS):
+            self._start(number)
 
     def _start(self, number):
         group = self._group
@@ -118,8 +125,12 @@ class Chaos:
         step = self._chance.choice(COMMIT_STEPS[:-1] if self._sabotage else COMMIT_STEPS)
         log = self._folder / f"{group}-{number}.log"
         seen = len(log.read_text()) if log.exists() else 0
-        worker = self._workers[number] = Process(log, work, arguments, step, self._sabotage)
-        worker.has_started = lambda: "reading" in worker.log[seen:]
+        worker = self._workers[number] = self._launch(number, log, arguments, step)
+        worker.own_log = lambda: worker.log[seen:]
+        worker.has_started = lambda: "reading" in worker.own_log()
+
+    def _launch(self, number, log, arguments, step):
+        return Process(log, work, arguments, step, self._sabotage)
 
     def _victim(self):
         number = self._chance.randrange(WORKERS)
