@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
+from kafka.codec import has_lz4
 from kafka.errors import SaslAuthenticationFailedError
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
@@ -94,6 +95,11 @@ def arguments(properties: Properties) -> dict[str, Any]:
             translated[argument] = convert(value)
         except ValueError:
             raise OptionError(f'{name} must be a whole number, not "{value}"') from None
+    if translated.get("compression_type") == "lz4" and not has_lz4():
+        raise OptionError(
+            "kafka-python cannot write compression.type=lz4 without the lz4 package, which has no "
+            "build for Python 3.15; use --client confluent-kafka, or compression.type=zstd"
+        )
     if "sasl_mechanism" in translated:
         # At the debug level these log every request, and one request holds the password. A filter
         # outlasts `dictConfig`, which resets levels.

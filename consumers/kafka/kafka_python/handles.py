@@ -102,6 +102,11 @@ class Handle:
             return NameTakenError()
         if isinstance(error, _REFUSALS) or any(kind.__name__ in text for kind in _REFUSALS):
             return RefusedError(text)
+        if isinstance(error, errors.UnsupportedCodecError):
+            return RefusedError(
+                f"{text}; kafka-python needs a package for each codec, and lz4 has no build for "
+                "Python 3.15; use --client confluent-kafka"
+            )
         if isinstance(error, errors.KafkaConfigurationError):
             return OptionError(text)
         if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):

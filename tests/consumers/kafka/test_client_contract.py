@@ -15,6 +15,7 @@ from consumers.kafka.client import (
     TransientError,
 )
 from consumers.kafka.topics import ensure
+from tests.support.compression import skip_without_lz4
 from tests.support.logging_states import silenced
 from tests.support.waiting import eventually
 
@@ -84,14 +85,17 @@ def test_null_values_and_null_headers_can_be_sent(client, opened, partition, nam
 
 
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
-def test_each_compression_is_read_by_both_clients(cluster, client_name, opened, partition, codec):
+@pytest.mark.parametrize("reader", CLIENTS)
+def test_each_compression_is_read_by_both_clients(
+    cluster, client_name, opened, partition, codec, reader
+):
+    skip_without_lz4(codec, client_name, reader)
     properties = Properties(cluster.address, {"compression.codec": codec})
     values = [b"%d" % number * 20_000 for number in range(60)]
     write(opened(connect(properties, client_name).producer([partition.topic])), partition, values)
-    for reader in CLIENTS:
-        consumer = opened(connect(properties, reader).consumer(partition.topic))
-        consumer.seek({partition: 0})
-        assert values_until(consumer, partition, 60) == values
+    consumer = opened(connect(properties, reader).consumer(partition.topic))
+    consumer.seek({partition: 0})
+    assert values_until(consumer, partition, 60) == values
 
 
 def test_aborted_records_are_hidden_and_the_position_passes_them(
