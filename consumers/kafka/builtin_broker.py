@@ -5,6 +5,7 @@ apart, so it proves nothing about exactly-once.
 """
 
 import logging
+from typing import override
 
 from confluent_kafka import Producer
 
@@ -24,6 +25,7 @@ class BuiltinBroker(ConfluentClient):
         (broker,) = self._host.list_topics(timeout=DEADLINE).brokers.values()
         super().__init__(Properties(f"{broker.host}:{broker.port}"))
 
+    @override
     def admin(self) -> Admin:
         return _Unmanaged(self.properties, self._host)
 
@@ -35,12 +37,15 @@ class _Unmanaged(ConfluentAdmin):
         super().__init__(properties)
         self._host = host
 
+    @override
     def describe(self, topic: str) -> Topic:
         numbers = self._host.list_topics(topic, DEADLINE).topics[topic].partitions
         return Topic(topic, tuple(Partition(topic, number) for number in sorted(numbers)))
 
+    @override
     def config(self, topic: str) -> dict[str, str]:
         return {}
 
+    @override
     def trim(self, partition: Partition, offset: int) -> None:
         """It drops old records by itself."""

@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 from consumers.kafka.properties import Properties
 from stream_nb.errors import StreamNBError
 
-#: The longest that any one call waits for the cluster, in seconds.
+#: The longest that any one call waits for the cluster, in seconds. It outlasts a change of leader
+#: after a broker dies, which takes the 9 s of `broker.session.timeout.ms`.
 DEADLINE = 12.0
 
 
 class Partition(NamedTuple):
+    """A topic's partition."""
+
     topic: str
     number: int
 
@@ -38,7 +41,9 @@ class RefusedError(StreamNBError):
     """The cluster said no, and asking again will not change its mind."""
 
 
-class NameTakenError(RefusedError):
+class FencedInstanceError(RefusedError):
+    """The broker has given this member's `group.instance.id` to another member."""
+
     def __init__(self) -> None:
         super().__init__(
             "another worker has joined with this group.instance.id; give each worker its own"
@@ -72,39 +77,48 @@ class Polled:
 
     @cached_property
     def topics(self) -> list[str]:
+        """Each message's topic."""
         return list(map(self._read.topic, self._messages))
 
     @cached_property
     def partitions(self) -> list[int]:
+        """Each message's partition number."""
         return list(map(self._read.partition, self._messages))
 
     @cached_property
     def offsets(self) -> list[int]:
+        """Each message's offset."""
         return list(map(self._read.offset, self._messages))
 
     @cached_property
     def keys(self) -> list[bytes | None]:
+        """Each message's key."""
         return list(map(self._read.key, self._messages))
 
     @cached_property
     def values(self) -> list[bytes | None]:
+        """Each message's value. A tombstone's is None."""
         return list(map(self._read.value, self._messages))
 
     @cached_property
     def timestamps(self) -> list[int]:
-        """Milliseconds since 1970."""
+        """Each message's timestamp, in milliseconds since 1970."""
         return list(map(self._read.timestamp, self._messages))
 
     def headers(self, row: int) -> Headers:
+        """One message's headers."""
         return self._read.headers(self._messages[row]) or []
 
     def origin(self, row: int) -> str:
+        """Where one message lies, as `topic[partition]@offset`."""
         return f"{self.topics[row]}[{self.partitions[row]}]@{self.offsets[row]}"
 
     def select(self, rows: Iterable[int]) -> Polled:
+        """A batch of these rows, without the positions."""
         return Polled([self._messages[row] for row in rows], self._read)
 
     def of_topic(self, topic: str) -> Polled:
+        """A batch of one topic's messages, without the positions."""
         return Polled(list(compress(self._messages, map(topic.__eq__, self.topics))), self._read)
 
 
@@ -121,7 +135,7 @@ class Assignment:
 
 
 class Consumer(ABC):
-    """Reads committed records only, and never moves or commits an offset by itself."""
+    """A consumer that reads only committed records, and never resets or commits an offset."""
 
     #: None until the group has settled, and again during each rebalance.
     assignment: Assignment | None = None
@@ -136,21 +150,26 @@ class Consumer(ABC):
 
     @abstractmethod
     def poll(self, limit: int, timeout: float) -> Polled:
-        """What is ready, as soon as anything is. Nothing, if the assignment changed meanwhile."""
+        """Up to `limit` messages, as soon as any is ready. Empty if the assignment changed."""
 
     @abstractmethod
     def committed(self, partitions: Sequence[Partition]) -> Offsets:
         """The group's offsets, where it has any, once pending transactions have ended."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Leave the group, if it is a dynamic member, and close the connections."""
 
 
 class Producer(ABC):
-    """After any error a producer must be closed: what it still holds is unknown."""
+    """An idempotent producer, which is transactional if it was given an id.
+
+    After any error a producer must be closed: what it still holds is unknown.
+    """
 
     @abstractmethod
-    def begin(self) -> None: ...
+    def begin(self) -> None:
+        """Begin a transaction."""
 
     @abstractmethod
     def send(
@@ -160,7 +179,8 @@ class Producer(ABC):
         key: bytes | None = None,
         headers: Headers = (),
         partition: int | None = None,
-    ) -> None: ...
+    ) -> None:
+        """Queue one message. Without a `partition`, its key picks one."""
 
     @abstractmethod
     def send_all(self, topic: str, values: Iterable[bytes], keys: Iterable[bytes | None]) -> None:
@@ -171,7 +191,8 @@ class Producer(ABC):
         """Return once the brokers have acknowledged everything sent."""
 
     @abstractmethod
-    def send_offsets(self, offsets: Offsets, assignment: Assignment) -> None: ...
+    def send_offsets(self, offsets: Offsets, assignment: Assignment) -> None:
+        """Add the group's offsets to the transaction. A stale `assignment` is refused."""
 
     @abstractmethod
     def commit(self) -> None:
@@ -182,7 +203,8 @@ class Producer(ABC):
         """
 
     @abstractmethod
-    def abort(self) -> None: ...
+    def abort(self) -> None:
+        """Abort the open transaction."""
 
     @abstractmethod
     def close(self) -> None:
@@ -190,6 +212,8 @@ class Producer(ABC):
 
 
 class Topic(NamedTuple):
+    """A topic's identity and partitions."""
+
     #: The same text under both clients. It changes when the topic is deleted and made again.
     id: str
     partitions: tuple[Partition, ...]
@@ -200,15 +224,19 @@ EARLIEST, LATEST = -2, -1
 
 
 class Admin(ABC):
+    """An admin client: topics, their settings and their offsets."""
+
     @abstractmethod
-    def describe(self, topic: str) -> Topic | None: ...
+    def describe(self, topic: str) -> Topic | None:
+        """The topic, or None if the broker knows of no such topic."""
 
     @abstractmethod
     def create(self, topic: str, partitions: int | None, config: Mapping[str, str]) -> None:
-        """Create it with the broker's default replication, unless it exists."""
+        """Create a topic with the broker's default replication, unless it exists."""
 
     @abstractmethod
-    def config(self, topic: str) -> dict[str, str]: ...
+    def config(self, topic: str) -> dict[str, str]:
+        """All of a topic's settings, with the defaults."""
 
     def offsets(self, partitions: Sequence[Partition], time: int) -> Offsets:
         """The first offsets at or after a time in milliseconds; -1 where there is none."""
@@ -228,20 +256,24 @@ class Admin(ABC):
         """Delete the records before an offset."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Close the connections."""
 
 
 class Client(ABC):
+    """A factory of consumers, producers and admin clients for one cluster."""
+
     def __init__(self, properties: Properties) -> None:
         self.properties = properties
 
     @abstractmethod
     def consumer(self, group: str, member: bool = False) -> Consumer:
-        """Only a `member` may subscribe, and only it uses `group.instance.id`."""
+        """A consumer in `group`. Only a `member` may subscribe, or use `group.instance.id`."""
 
     @abstractmethod
     def producer(self, topics: Sequence[str], transactional_id: str | None = None) -> Producer:
         """A producer that is ready to write to `topics`. It ends its id's open transaction."""
 
     @abstractmethod
-    def admin(self) -> Admin: ...
+    def admin(self) -> Admin:
+        """An admin client."""

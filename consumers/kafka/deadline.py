@@ -17,8 +17,11 @@ from consumers.kafka.client import DEADLINE
 LAST_DEADLINE = DEADLINE + 2
 
 
-class Caller:
-    """Makes calls on a thread that can be left behind. An executor's are waited for at exit."""
+class DeadlineThread:
+    """A daemon thread that makes calls, each with a deadline.
+
+    A stuck call can be left behind, where an executor's thread is waited for at exit.
+    """
 
     def __init__(self) -> None:
         self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
@@ -32,12 +35,16 @@ class Caller:
                 result.set_exception(error)
 
     def __call__[Result](
-        self, call: Callable[[], Result], patience: float = LAST_DEADLINE
+        self, call: Callable[[], Result], timeout: float = LAST_DEADLINE
     ) -> Result:
-        """Raises TimeoutError if it has not returned in time. It may yet take effect."""
+        """Make the call and return its result.
+
+        Raises TimeoutError if it has not returned in time. It may yet take effect.
+        """
         result: Future[Result] = Future()
         self._calls.put((call, result))
-        return result.result(patience)
+        return result.result(timeout)
 
     def close(self) -> None:
+        """End the thread once its calls have returned."""
         self._calls.put(None)

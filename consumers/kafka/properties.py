@@ -29,12 +29,15 @@ OWNED: dict[str, str | None] = {
 
 DEFAULTS = {
     "client.id": "stream-nb",
+    # A seek waits for the fetch in flight, which the default would hold for half a second.
     "fetch.wait.max.ms": "50",
     # The largest dead letter. Batches stay within batch.size, which any topic accepts.
     "message.max.bytes": str(64 << 20),
+    # A broker that comes back is found within a second.
     "reconnect.backoff.max.ms": "1000",
     # A transaction that follows another at once is asked to retry, and waits this long.
     "retry.backoff.ms": "5",
+    # A dead worker's partitions wait this long, and 45 s by default.
     "session.timeout.ms": "10000",
     # Added partitions go unnoticed for this long.
     "topic.metadata.refresh.interval.ms": "10000",
@@ -94,6 +97,7 @@ class Properties:
             raise OptionError(f"{name} {own}, since exactly-once rests on it; leave it out")
 
     def with_defaults(self) -> dict[str, str]:
+        """The given properties, over the worker's defaults."""
         merged = DEFAULTS | self.given
         session = merged["session.timeout.ms"]
         if not session.isdecimal():
@@ -103,6 +107,7 @@ class Properties:
         return merged
 
     def redact(self, text: str) -> str:
+        """The text with every secret replaced by `***`."""
         for secret in sorted(self._secrets, key=len, reverse=True):
             text = text.replace(secret, "***")
         return _LOGIN_IN_URL.sub("***", text)

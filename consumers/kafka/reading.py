@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from consumers.kafka.client import Consumer, Partition, Polled, TransientError
 
 #: A dead writer's transaction blocks readers for its timeout plus the broker's sweep: 20 s.
-STALL = 30.0
+STALL_TIMEOUT = 30.0
+# A message of these topics can hold 900 kB, so this bounds both memory and the time between polls.
 POLL_LIMIT = 200
 
 
@@ -15,16 +16,20 @@ def batches_until(
     partition: Partition,
     position: int,
     end: int,
-    pulse: Callable[[], None],
-    patience: float = STALL,
+    on_progress: Callable[[], None],
+    timeout: float = STALL_TIMEOUT,
 ) -> Iterator[Polled]:
-    """The last batch may go past `end`. `pulse` is called before each, and may raise."""
-    deadline = time.monotonic() + patience
+    """Poll from `position` to `end`. The last batch may go past it.
+
+    `on_progress` is called before each poll, and may raise. `timeout` bounds the time without
+    progress.
+    """
+    deadline = time.monotonic() + timeout
     while position < end:
-        pulse()
+        on_progress()
         batch = consumer.poll(POLL_LIMIT, 0.1)
         yield batch
         if (reached := batch.positions.get(partition, 0)) > position:
-            position, deadline = reached, time.monotonic() + patience
+            position, deadline = reached, time.monotonic() + timeout
         elif time.monotonic() > deadline:
             raise TransientError(f"{partition.topic} is held up at offset {position}")

@@ -40,15 +40,16 @@ def reach(client: Client, topic: str) -> Admin:
     return admin
 
 
-def find(admin: Admin, topic: str, patience: float = 2.0) -> Topic | None:
+def find(admin: Admin, topic: str, timeout: float = 2.0) -> Topic | None:
     """Describe a topic, allowing for a broker that has not yet heard of a new one."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while (found := admin.describe(topic)) is None and time.monotonic() < deadline:
         time.sleep(0.05)
     return found
 
 
 def require(admin: Admin, topic: str, way_out: str) -> Topic:
+    """Describe a topic that must exist. `way_out` is the advice given if it does not."""
     if found := find(admin, topic):
         return found
     raise TopicError(f'topic "{topic}" does not exist; {way_out}')
@@ -75,7 +76,10 @@ def ensure(
 
 
 def trim_if_allowed(admin: Admin, partition: Partition, offset: int) -> None:
-    """A topic that is not trimmed only grows, which is no reason to stop."""
+    """Delete the records before an offset, or else warn.
+
+    A topic that is not trimmed only grows, which is no reason to stop.
+    """
     try:
         admin.trim(partition, offset)
     except (RefusedError, TransientError) as error:

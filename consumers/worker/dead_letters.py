@@ -6,12 +6,17 @@ from consumers.kafka.client import Headers, Polled
 from consumers.worker.settings import WorkerSettings
 from stream_nb.errors import InputError
 
+# Enough records that a few bad ones in a row do not stop a worker.
 _WINDOW = 100
+# A reason may quote the input, and must fit in the space kept for a dead letter's added headers.
 _LONGEST_REASON = 1000
+# A header's two lengths, as varints of up to five bytes.
 _HEADER_FRAMING = 10
 
 
 class Origin(NamedTuple):
+    """Where a message lies, and its timestamp."""
+
     topic: str
     partition: int
     offset: int
@@ -19,12 +24,15 @@ class Origin(NamedTuple):
 
     @classmethod
     def of(cls, batch: Polled, row: int) -> Self:
+        """The origin of one message of a batch."""
         return cls(
             batch.topics[row], batch.partitions[row], batch.offsets[row], batch.timestamps[row]
         )
 
 
 class DeadLetter(NamedTuple):
+    """A message that cannot be used, and the reason."""
+
     value: bytes | None
     key: bytes | None
     headers: Headers
@@ -33,12 +41,14 @@ class DeadLetter(NamedTuple):
 
     @classmethod
     def of(cls, batch: Polled, row: int, reason: str) -> Self:
+        """The dead letter for one message of a batch."""
         origin = Origin.of(batch, row)
         return cls(batch.values[row], batch.keys[row], batch.headers(row), origin, reason)
 
     def message(self, room: int) -> tuple[bytes | None, bytes | None, Headers]:
-        """Value, key and headers. One too large for its topic would otherwise stop the group for
-        ever, so it goes as a pointer: the notes alone.
+        """The value, key and headers to write.
+
+        One too large for its topic would stop the group for ever, so only its added headers go.
         """
         notes = {**self.origin._asdict(), "reason": self.reason[:_LONGEST_REASON]}
         size = len(self.value or b"") + len(self.key or b"")
@@ -55,13 +65,17 @@ class DeadLetter(NamedTuple):
 
 
 class RefusalWatch:
-    """Stops the worker before a wrong option drains a whole topic into the dead letters."""
+    """The limit on the share of records that are refused.
+
+    It stops the worker before a wrong option drains a whole topic into the dead letters.
+    """
 
     def __init__(self, settings: WorkerSettings) -> None:
         self._settings = settings
         self._seen = self._refused = 0
 
     def letters(self, batch: Polled, refused: dict[int, str]) -> list[DeadLetter]:
+        """The dead letters of a batch's refused rows. Raises InputError over the limit."""
         self._seen += len(batch)
         self._refused += len(refused)
         if self._seen >= _WINDOW:

@@ -12,21 +12,27 @@ from consumers.kafka.client import (
     Assignment,
     Client,
     Consumer,
-    NameTakenError,
+    FencedInstanceError,
     Offsets,
     Partition,
     Polled,
     TransientError,
 )
-from consumers.worker.ledger import NEW_GROUP, GapError, Ledger, once_settled
+from consumers.worker.ledger import NEW_GROUP, GapError, Ledger, retry_on_gap
 
-_FIRST_LIMIT, _MOST_LIMIT = 256, 2048  # A larger batch falls out of the cache.
+# Batches start small, as a record's cost is unknown. One over the most falls out of the cache.
+_FIRST_LIMIT, _MOST_LIMIT = 256, 2048
+# Twice this is still under the usual --commit-every, so one batch does not delay a commit.
 _BATCH_SECONDS = 0.04
-_FENCES_OF_A_TWIN, _TWIN_SECONDS = 4, 30.0
+# A coordinator's failure can fence a member twice. This many in so many seconds is a duplicate id.
+_MOST_FENCES, _FENCE_WINDOW = 4, 30.0
+# A sound join may wait out a dead member's session and a change of coordinator, but no longer.
 _LONGEST_JOIN = 45.0
 
 
 class Inputs:
+    """The group member that reads this worker's share of the input."""
+
     def __init__(self, client: Client, admin: Admin, group: str, topics: list[str]) -> None:
         self._client, self._admin, self._group, self._topics = client, admin, group, topics
         self._limit = _FIRST_LIMIT
@@ -36,7 +42,7 @@ class Inputs:
         #: The last resort, since it rebalances the whole group.
         self.must_rejoin = False
         self._was_member_at = time.monotonic()
-        self._fenced_at: deque[float] = deque(maxlen=_FENCES_OF_A_TWIN)
+        self._fenced_at: deque[float] = deque(maxlen=_MOST_FENCES)
 
     def _joined(self) -> Consumer:
         with ExitStack() as undo:
@@ -46,32 +52,37 @@ class Inputs:
         return consumer
 
     def rejoin(self) -> None:
+        """Replace the consumer with a new member of the group."""
         old, self._consumer = self._consumer, self._joined()
         self.resumed, self.must_rejoin = None, False
         self._was_member_at = time.monotonic()
         old.close()
 
-    def contest_name(self, error: NameTakenError) -> None:
-        """A group's new coordinator may hold a static member's older id, and fence it for no
-        reason, even twice for one failure. A real twin takes the name back at once, each time.
+    def note_fence(self, error: FencedInstanceError) -> None:
+        """Plan to rejoin after being fenced, or raise `error` if that keeps happening.
+
+        A group's new coordinator may hold a static member's older id, and fence it for no reason,
+        even twice for one failure. A real duplicate takes the id back at once, each time.
         """
         self._fenced_at.append(now := time.monotonic())
-        if len(self._fenced_at) == _FENCES_OF_A_TWIN and now - self._fenced_at[0] < _TWIN_SECONDS:
+        if len(self._fenced_at) == _MOST_FENCES and now - self._fenced_at[0] < _FENCE_WINDOW:
             raise error
         self.must_rejoin = True
 
     @property
     def assignment(self) -> Assignment | None:
+        """The member's partitions, or None during a rebalance."""
         return self._consumer.assignment
 
     def poll(self, timeout: float) -> Polled:
+        """The next batch. A join that takes too long sets `must_rejoin`."""
         if self.assignment is not None:
             self._was_member_at = time.monotonic()
         elif time.monotonic() - self._was_member_at > _LONGEST_JOIN:
             self.must_rejoin = True  # The clients wait five minutes for a silent coordinator.
         return self._consumer.poll(self._limit, timeout)
 
-    def pace(self, size: int, seconds: float) -> None:
+    def adjust_batch_size(self, size: int, seconds: float) -> None:
         """Size batches by how long they take, so that heavy records cannot outlast a timeout."""
         if seconds > _BATCH_SECONDS * 2:
             self._limit = max(1, min(self._limit, size) // 2)
@@ -80,7 +91,7 @@ class Inputs:
 
     def resume(self, assignment: Assignment, caught_up: Callable[[], Ledger]) -> Offsets:
         """Seek to where the model stands, unless that would skip records."""
-        starts = once_settled(lambda: self._starts(assignment.partitions, caught_up))
+        starts = retry_on_gap(lambda: self._starts(assignment.partitions, caught_up))
         if self.assignment is not assignment:
             raise TransientError("the group rebalanced again")
         self._consumer.seek(starts)
@@ -99,6 +110,7 @@ class Inputs:
         return starts
 
     def close(self) -> None:
+        """Close the consumer."""
         self._consumer.close()
 
 

@@ -14,7 +14,8 @@ from stream_nb.storage.upgrades import ENTRY, PLACE
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 NEW_GROUP = "start a new --group with --from-model and --start-at"
-_DOUBTS, _DOUBT_SECONDS = 6, 0.5
+# Three seconds in all, for a stale leader to hear that it has been replaced.
+_GAP_RETRIES, _GAP_PAUSE = 6, 0.5
 
 
 class HistoryError(StreamNBError):
@@ -25,12 +26,15 @@ class GapError(HistoryError):
     """The brokers' offsets do not meet the model's."""
 
 
-def once_settled[Result](attempt: Callable[[], Result]) -> Result:
-    """Believe only a gap that lasts: a frozen leader wakes to answer with its old offsets."""
-    for _ in range(_DOUBTS):
+def retry_on_gap[Result](attempt: Callable[[], Result]) -> Result:
+    """Return what `attempt` does, retrying a GapError for a few seconds.
+
+    A frozen leader wakes to answer with its old offsets, so only a gap that lasts is real.
+    """
+    for _ in range(_GAP_RETRIES):
         with suppress(GapError):
             return attempt()
-        time.sleep(_DOUBT_SECONDS)
+        time.sleep(_GAP_PAUSE)
     return attempt()
 
 
@@ -48,7 +52,7 @@ class Range(msgspec.Struct, frozen=True):
 
 
 class Cut(msgspec.Struct, frozen=True):
-    """After the message `at` some offset, a join partition's window dropped its oldest records."""
+    """An eviction: after the message `at`, a join partition's window dropped its oldest records."""
 
     partition: Count
     at: Count
@@ -71,6 +75,7 @@ class GroupDefaults(msgspec.Struct, frozen=True):
         return " ".join(f"{flag} {value}" for flag, value in options.items() if value)
 
     def updated(self, newer: GroupDefaults) -> GroupDefaults:
+        """These defaults, overridden by those that `newer` has."""
         given = {k: v for k, v in msgspec.structs.asdict(newer).items() if v is not None}
         return msgspec.structs.replace(self, **given)
 
@@ -118,12 +123,15 @@ class Ledger(msgspec.Struct, kw_only=True):
         return {"format": PLACE.version, **msgspec.to_builtins(self)}
 
     def next_offset(self, partition: Partition) -> int:
+        """The first offset of a partition that the model has not covered."""
         return self.covered.get(partition.topic, {}).get(partition.number, 0)
 
     def replay_from(self, partition: int) -> int:
+        """The offset from which a join partition's window can be rebuilt."""
         return max((cut.replay_from for cut in self.cuts if cut.partition == partition), default=0)
 
     def covers(self, ends: Offsets) -> bool:
+        """Whether the model has covered every partition up to its end."""
         return all(self.next_offset(partition) >= end for partition, end in ends.items())
 
     def is_next(self, ranges: list[Range], origin: str) -> bool:
@@ -143,6 +151,7 @@ class Ledger(msgspec.Struct, kw_only=True):
         return True
 
     def advance(self, ranges: list[Range], cuts: list[Cut]) -> None:
+        """Record a delta's ranges and cuts, and drop the cuts that no replay will pass."""
         for cut in cuts:
             kept = (c for c in self.cuts if c.partition != cut.partition or c.at >= cut.replay_from)
             self.cuts = [*kept, cut]

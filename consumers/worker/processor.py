@@ -23,6 +23,8 @@ Declare = Callable[[dict[str, str]], None]
 
 
 class Messages(NamedTuple):
+    """A batch whose values are ready to decode, with the reason for each row that is not."""
+
     batch: Polled  # Without its tombstones.
     values: list[bytes]  # As JSON.
     unreadable: dict[int, str]
@@ -30,7 +32,10 @@ class Messages(NamedTuple):
 
 
 class Processor:
-    """`room` is how many bytes of a message's key and fields fit in its answer."""
+    """The stage that decodes a batch, runs the model on it and encodes the answers.
+
+    `room` is how many bytes of a message's key and fields fit in its answer.
+    """
 
     def __init__(
         self, settings: WorkerSettings, topics: ModelTopics, registry: Registry | None, room: int
@@ -42,12 +47,14 @@ class Processor:
 
     @property
     def step(self) -> Step:
+        """The step that runs the current replica."""
         # A worker that falls behind a trim gets a new replica.
         if self._step[0] is not (replica := self._topics.replica):
             self._step = replica, Step(replica, self._settings.step)
         return self._step[1]
 
     def process(self, polled: Polled, declare: Declare) -> Result:
+        """Answer a batch, and learn it unless this worker follows another group."""
         messages = self.read(polled)
         table, learns = self.table_of(messages), not self._settings.follow
         if learns:
@@ -55,6 +62,7 @@ class Processor:
         return self.answer(messages, table, learns)
 
     def read(self, polled: Polled) -> Messages:
+        """Drop the tombstones, and turn values that have a schema into JSON."""
         batch = polled
         if not all(batch.values):
             batch = batch.select(row for row, value in enumerate(batch.values) if value is not None)
@@ -64,6 +72,7 @@ class Processor:
         return Messages(batch, batch.values, {}, counts)  # type: ignore[arg-type]
 
     def table_of(self, messages: Messages) -> Table:
+        """The messages as columns, with the rows that cannot be used marked as refused."""
         table = self.decoder.decode(messages.values)
         for row in table.refused:
             if messages.values[row].startswith(b"\0"):
@@ -95,10 +104,12 @@ class Processor:
     def agree_on_kinds(
         self, table: Table, declare: Declare, labels: list[Any] | None = None
     ) -> None:
+        """Declare the table's new fields to the group, until each has a kind."""
         while kinds := self.step.new_kinds(table, labels=labels):
             declare(kinds)
 
     def answer(self, messages: Messages, table: Table, learns: bool) -> Result:
+        """Run the model on the table, and encode its answers and dead letters."""
         batch, settings, step = messages.batch, self._settings, self.step
         times = np.array(batch.timestamps) / 1000 if step.model.options.ages_by_time else None
         outcome = step.run(table, learns, bool(settings.output), times)

@@ -11,6 +11,8 @@ from stream_nb.records.labels import Label
 
 @dataclass(slots=True)
 class Result:
+    """The output of one batch: the messages to write, and the counts for the status."""
+
     outcome: Outcome | None = None
     answers: list[bytes] = field(default_factory=list)
     keys: list[bytes | None] = field(default_factory=list)

@@ -13,17 +13,20 @@ from consumers.worker.ledger import GroupDefaults
 from stream_nb.errors import OptionError
 from stream_nb.records.labels import Label, label_key
 
+# A day covers labels that come from a nightly job.
 _USUAL_WAIT = 24 * 3600.0
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+# Half the default transaction timeout, which leaves the other half for the commit.
 _LONGEST_TRANSACTION = 5.0
 
 
 def model_topic_of(group: str) -> str:
+    """The name of a group's model topic."""
     return f"{group}.model"
 
 
 def milliseconds_of(time: str) -> int:
-    """An ISO 8601 time, in UTC unless it says otherwise.
+    """An ISO 8601 time as milliseconds since 1970. It is in UTC unless it says otherwise.
 
     >>> milliseconds_of("1970-01-01T00:00:02")
     2000
@@ -40,7 +43,7 @@ def milliseconds_of(time: str) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class WorkerSettings:
-    """Each is the `stream-nb run` option of the same name. Times are in seconds.
+    """A worker's options, named as those of `stream-nb run`. Times are in seconds.
 
     `output`, `label_wait` and the step's `id`, if left out, are what the group last ran with.
     """
@@ -125,14 +128,19 @@ class WorkerSettings:
 
     @property
     def wait(self) -> float:
+        """How long an event waits for its label, in seconds."""
         return _USUAL_WAIT if self.label_wait is None else self.label_wait
 
     @property
     def defaults(self) -> GroupDefaults:
+        """The options that later workers take over, as far as they are given here."""
         return GroupDefaults(self.output, self.step.id, self.label_wait)
 
     def completed(self, group: GroupDefaults) -> Self:
-        """Forgetting one of these would lose answers, learn ids as words, or end waits early."""
+        """These settings, with the group's defaults for those that were left out.
+
+        Forgetting one of these would lose answers, learn ids as words, or end waits early.
+        """
         output, id_, wait = msgspec.structs.astuple(group.updated(self.defaults))
         return replace(self, output=output, step=replace(self.step, id=id_), label_wait=wait)
 
@@ -143,27 +151,33 @@ class WorkerSettings:
 
     @property
     def subscription(self) -> list[str]:
+        """The topics that the worker's group member reads."""
         return [*self.sources, self.join_topic] if self.label_topic else self.sources
 
     @property
     def written(self) -> list[str]:
+        """The topics that the worker writes."""
         optional = [self.output, self.label_topic and self.join_topic]
         return [self.model_topic, self.dead_letters, *filter(None, optional)]
 
     @property
     def join_topic(self) -> str:
+        """The topic in which events and late labels meet."""
         return f"{self.group}.join"
 
     @property
     def model_topic(self) -> str:
+        """The topic that holds the group's model."""
         return model_topic_of(self.group)
 
     @property
     def dead_letters(self) -> str:
+        """The topic for messages that cannot be used."""
         return f"{self.group}.dead-letters"
 
     @property
     def start_group(self) -> str | None:
+        """The group named by `--start-at group:NAME`, if any."""
         kind, _, name = (self.start_at or "").partition(":")
         return name if kind == "group" else None
 

@@ -13,6 +13,7 @@ from consumers.worker.result import Result
 from consumers.worker.settings import WorkerSettings
 from stream_nb.errors import StreamNBError
 
+# An idle worker sees a stop, or a new delta, within this long.
 _IDLE_POLL = 0.1
 
 
@@ -31,19 +32,22 @@ class Transaction:
         self._committed_at = 0.0
         self._cuts: list[Cut] = []
         #: The largest input message that the dead-letter topic takes whole.
-        self.letter_room = 0
+        self.dead_letter_limit = 0
 
     @property
     def producer(self) -> Producer:
+        """The transactional producer, made on first use."""
         if self._producer is None:
             self._producer = self._client.producer(self._settings.written, self._id)
         return self._producer
 
     @property
     def is_open(self) -> bool:
+        """Whether there is work that has not been committed."""
         return self._opened_at is not None
 
     def start_from(self, offsets: Offsets) -> None:
+        """Set the offsets at which the next delta's ranges start."""
         self._committed, self._reached = dict(offsets), dict(offsets)
 
     def add(self, result: Result | None, positions: Offsets) -> None:
@@ -61,12 +65,12 @@ class Transaction:
         if settings.output:
             producer.send_all(settings.output, result.answers, result.keys)
         for letter in result.dead_letters:
-            producer.send(settings.dead_letters, *letter.message(self.letter_room))
+            producer.send(settings.dead_letters, *letter.message(self.dead_letter_limit))
         for partition, message in result.forwarded:
             producer.send(settings.join_topic, message, partition=partition)
         self._cuts += result.cuts
 
-    def patience(self) -> float:
+    def poll_timeout(self) -> float:
         """How long the next poll may wait for input."""
         if not self.is_open:
             return _IDLE_POLL
@@ -74,14 +78,17 @@ class Transaction:
         return max(0.0, self._committed_at + self._settings.commit_every / 4 - time.monotonic())
 
     def is_due(self, input_is_idle: bool) -> bool:
+        """Whether the open transaction is old enough, or the input idle enough, to commit."""
         if self._opened_at is None:
             return False
         is_old = time.monotonic() - self._opened_at >= self._settings.commit_every
-        return is_old or (input_is_idle and not self.patience())
+        return is_old or (input_is_idle and not self.poll_timeout())
 
     def commit(self, writer: str, learned: bytes, assignment: Assignment) -> None:
-        """Each step is acknowledged before the next, so no part of a transaction can hold a
-        delta without its answers, or offsets without their delta.
+        """Flush the answers, write the delta, send the offsets and commit.
+
+        Each step is acknowledged before the next, so no part of a transaction can hold a delta
+        without its answers, or offsets without their delta.
         """
         ends = {p: end for p, end in self._reached.items() if end > self._committed[p]}
         ranges = [Range(p.topic, p.number, self._committed[p], end) for p, end in ends.items()]
@@ -95,6 +102,7 @@ class Transaction:
         self._opened_at, self._committed_at = None, time.monotonic()
 
     def publish(self, pieces: Iterable[bytes]) -> None:
+        """Write pieces to the model topic, in a transaction of their own."""
         self.publish_to(self._settings.model_topic, zip(repeat(0), pieces))
 
     def publish_to(self, topic: str, messages: Iterable[tuple[int, bytes]]) -> None:
@@ -116,12 +124,15 @@ class Transaction:
             producer.close()
 
     def close(self) -> None:
-        """An open transaction would hold up every reader until it timed out, so try to abort."""
+        """Abort the open transaction if that can be done, and close the producer.
+
+        An open transaction would hold up every reader until it timed out, so try to abort.
+        """
         if self.is_open and self._producer is not None:
             with suppress(StreamNBError):
                 self._producer.abort()
         self.abandon()
 
     def reopen(self) -> None:
-        """Have a producer, so that nothing of this worker's is left holding up readers."""
+        """Make the producer if there is none, which aborts what the last one left open."""
         _ = self.producer

@@ -8,7 +8,7 @@ from stream_nb.storage.upgrades import Format
 
 
 class Versioned[Content]:
-    """Writes `content`, a struct or a union of tagged ones, and reads it from any release."""
+    """A codec for `content`, a struct or a union of tagged ones, that reads every release's."""
 
     def __init__(self, format_: Format, content: Any) -> None:
         self._format, version = format_, format_.version
@@ -20,7 +20,10 @@ class Versioned[Content]:
         return msgspec.msgpack.encode((self._format.version, content))
 
     def decode(self, data: bytes | memoryview, origin: str) -> Content:
-        """Raises NewerFormatError for a later release's data, and ValueError for malformed data."""
+        """The content, upgraded if it has an older format.
+
+        Raises NewerFormatError for a later release's data, and ValueError for malformed data.
+        """
         content: Content
         try:
             try:

@@ -11,7 +11,7 @@ from consumers.kafka.client import (
     LATEST,
     Assignment,
     Client,
-    NameTakenError,
+    FencedInstanceError,
     Offsets,
     Partition,
     Polled,
@@ -34,7 +34,7 @@ from consumers.worker.model_log.snapshots import Snapshots
 from consumers.worker.processor import Processor
 from consumers.worker.result import Result
 from consumers.worker.settings import WorkerSettings
-from consumers.worker.startup.group_topics import check_identities, room_in
+from consumers.worker.startup.group_topics import check_identities, payload_limit
 from consumers.worker.startup.startup import Startup
 from consumers.worker.transaction import Transaction
 from stream_nb.model import Model
@@ -42,10 +42,14 @@ from stream_nb.storage.upgrades import ENTRY
 
 log = logging.getLogger(__name__)
 
-_SURVEY_EVERY = 2.0
+# Each check costs a request for each topic, which is too much for every commit.
+_CHECK_TOPICS_EVERY = 2.0
+# Work resumes soon after an outage, which is not flooded with retries meanwhile.
 _LONGEST_BACKOFF = 2.0
+# A rejoin pauses the whole group, so it waits until the backoff has reached its longest.
 _FAILURES_BEFORE_REJOINING = 10
-_PATIENCE_AT_EXIT = 5.0
+# A dead worker's open transaction may not use up the 10 s that Docker allows after SIGTERM.
+_EXIT_TIMEOUT = 5.0
 
 
 class _StopRequestedError(Exception):
@@ -77,7 +81,7 @@ class Worker:
         self._checkpoints = Checkpoints(path, settings) if path else None
         self._is_stopping = self._is_finishing = False
         self._failures = 0
-        self._surveyed_at = 0.0
+        self._topics_checked_at = 0.0
 
     @property
     def model(self) -> Model:
@@ -85,6 +89,7 @@ class Worker:
         return self._topics.replica.committed
 
     def stop(self) -> None:
+        """Ask `run` to commit what it has and return."""
         self._is_stopping = True
 
     def run(self) -> None:
@@ -104,22 +109,22 @@ class Worker:
                     self._poll_once()
                 except TransientError as error:
                     self._recover(error)
-                except NameTakenError as error:
-                    self._inputs.contest_name(error)
+                except FencedInstanceError as error:
+                    self._inputs.note_fence(error)
                     self._recover(TransientError("the broker has fenced this group.instance.id"))
 
     def _poll_once(self) -> None:
-        self.status.pulse()
+        self.status.mark_alive()
         inputs, transaction = self._inputs, self._transaction
         if inputs.must_rejoin:
             inputs.rejoin()
         assignment = inputs.assignment
         if assignment is not None and assignment is not inputs.resumed:
             self._resume(assignment)
-        batch = inputs.poll(transaction.patience())
+        batch = inputs.poll(transaction.poll_timeout())
         self.status.is_ready = assignment is not None and assignment is inputs.assignment
         if assignment is None or not self.status.is_ready:
-            self._survey_if_due(())
+            self._check_topics_if_due(())
             return
 
         for topic in self._topics.each:
@@ -128,7 +133,7 @@ class Worker:
         if transaction.is_due(input_is_idle=not batch):
             self._commit(assignment)
         if not transaction.is_open:
-            self._keep_house(assignment)
+            self._maintain(assignment)
 
     def _process(self, batch: Polled, assignment: Assignment) -> Result:
         started = time.monotonic()
@@ -140,12 +145,12 @@ class Worker:
             events, labels, joined = map(batch.of_topic, self.settings.subscription)
             result = self._forwarder.events(events, declare) if events else Result()
             self._forwarder.labels(labels, result)
-            self._join.settle(joined, result)
+            self._join.process(joined, result)
         self.status.note(result)
-        self._doubts.observe(result.outcome)
+        self._option_watch.observe(result.outcome)
         seconds = time.monotonic() - started
         self.status.on_timing("batch", seconds)
-        self._inputs.pace(len(batch), seconds)
+        self._inputs.adjust_batch_size(len(batch), seconds)
         return result
 
     def _declare(self, kinds: dict[str, str], assignment: Assignment) -> None:
@@ -156,7 +161,7 @@ class Worker:
         self._topics.own.catch_up()
 
     def _commit(self, assignment: Assignment) -> None:
-        self._survey_if_due(assignment.partitions)
+        self._check_topics_if_due(assignment.partitions)
         started, fold = time.monotonic(), self._topics.own.fold
         learned = fold.replica.take_delta() if fold.replica else b""
         self._transaction.commit(fold.writer, learned, assignment)
@@ -164,24 +169,24 @@ class Worker:
         self.status.commit()
         self._failures = 0
 
-    def _keep_house(self, assignment: Assignment) -> None:
-        self._survey_if_due(assignment.partitions)
+    def _maintain(self, assignment: Assignment) -> None:
+        self._check_topics_if_due(assignment.partitions)
         if self._join:
-            self._join.keep_house(self._topics.own.fold.ledger)
+            self._join.maintain(self._topics.own.fold.ledger)
         if (self.settings.input, 0) in assignment.partitions:
             self._snapshots.advance()
         if self._checkpoints:
             self._checkpoints.save_if_due(self._topics.answering.fold)
         self.status.report()
-        self._doubts.voice(self.status, self.model)
+        self._option_watch.warn(self.status, self.model)
 
-    def _survey_if_due(self, partitions: Sequence[Partition]) -> None:
+    def _check_topics_if_due(self, partitions: Sequence[Partition]) -> None:
         """Also before a commit: a paused worker may wake to a topic that was made again."""
-        if time.monotonic() - self._surveyed_at >= _SURVEY_EVERY:
+        if time.monotonic() - self._topics_checked_at >= _CHECK_TOPICS_EVERY:
             started = time.monotonic()
             check_identities(self._admin, self._topics.topic_ids)
             self._update_status(self._admin.offsets(partitions, LATEST))
-            self._surveyed_at = started
+            self._topics_checked_at = started
 
     def _update_status(self, ends: Offsets) -> None:
         status, ledger = self.status, self._topics.own.fold.ledger
@@ -211,7 +216,7 @@ class Worker:
         starts = self._inputs.resume(assignment, self._catch_up)
         self._take_over_defaults()
         if self._join:
-            self._join.restore(starts, self._topics.own.fold.ledger, self._pulse)
+            self._join.restore(starts, self._topics.own.fold.ledger, self._on_progress)
         self._transaction.start_from(starts)
         places = ", ".join(f"{partition}@{offset}" for partition, offset in starts.items())
         log.info("reading %s", places or "nothing: other workers hold every partition")
@@ -232,22 +237,22 @@ class Worker:
         self.status.recoveries += 1
         self._drop_uncommitted()
         for topic in self._topics.each:
-            topic.doubt()
+            topic.invalidate_position()
         self._inputs.resumed = None
         self._back_off(error)
         self._inputs.must_rejoin |= self._failures % _FAILURES_BEFORE_REJOINING == 0
-        with suppress(TransientError, NameTakenError):
+        with suppress(TransientError, FencedInstanceError):
             # The failure may have been a rebalance, which only a poll lets go ahead.
             self._inputs.poll(0.1)
 
     def _back_off(self, error: TransientError) -> None:
         log.warning("%s; going back to the last commit", error)
         self._failures += 1
-        self._pulse()
+        self._on_progress()
         time.sleep(min(0.02 * 2 ** min(self._failures, 10), _LONGEST_BACKOFF))
 
-    def _pulse(self) -> None:
-        self.status.pulse()
+    def _on_progress(self) -> None:
+        self.status.mark_alive()
         if self._is_stopping and not self._is_finishing:
             raise _StopRequestedError
 
@@ -256,7 +261,10 @@ class Worker:
         registry = Registry(client.properties) if client.properties.registry else None
         self._admin = stack.enter_context(closing(reach(client, settings.input)))
         self._transaction = stack.enter_context(closing(Transaction(client, settings)))
-        self._doubts, self.status.fields.unwatched = OptionWatch(settings), settings.step.reserved
+        self._option_watch, self.status.fields.unwatched = (
+            OptionWatch(settings),
+            settings.step.reserved,
+        )
         startup = Startup(
             client,
             self._admin,
@@ -264,7 +272,7 @@ class Worker:
             self._transaction,
             self._checkpoints,
             self._choice,
-            self._pulse,
+            self._on_progress,
         )
         while True:
             try:
@@ -314,8 +322,8 @@ class Worker:
         self._snapshots = Snapshots(topics.own, self._transaction.publish, self._admin, settings)
         if self._checkpoints:
             self._checkpoints.save(topics.answering.fold)
-        room = room_in(self._admin, settings.output) if settings.output else 0
-        self._transaction.letter_room = room_in(self._admin, settings.dead_letters)
+        room = payload_limit(self._admin, settings.output) if settings.output else 0
+        self._transaction.dead_letter_limit = payload_limit(self._admin, settings.dead_letters)
         self._processor = Processor(settings, topics, registry, room)
         warm_up(self._processor.step.model.options, self._processor.step.settings)
         if settings.label_topic:
@@ -346,10 +354,10 @@ class Worker:
                 self._commit(assignment)
             if (assignment or self._checkpoints) and not self._transaction.is_open:
                 for topic in self._topics.each:
-                    topic.catch_up_past_trims(_PATIENCE_AT_EXIT)
+                    topic.catch_up_past_trims(_EXIT_TIMEOUT)
                 if assignment and (self.settings.input, 0) in assignment.partitions:
                     self._snapshots.finish()
-        except (TransientError, NameTakenError) as error:
+        except (TransientError, FencedInstanceError) as error:
             log.warning("%s; the next worker will carry on from the last commit", error)
         if self._checkpoints:
             self._checkpoints.save(self._topics.answering.fold)
@@ -357,4 +365,4 @@ class Worker:
             {p: self._ends.get(p, 0) for p in assignment.partitions} if assignment else {}
         )
         self.status.report(is_last=True)
-        self._doubts.voice(self.status, self.model, is_last=True)
+        self._option_watch.warn(self.status, self.model, is_last=True)

@@ -1,7 +1,7 @@
 """confluent-kafka's consumer."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, override
 
 import confluent_kafka as ck
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
@@ -11,12 +11,17 @@ from consumers.kafka.client import (
     Accessors,
     Assignment,
     Consumer,
-    NameTakenError,
+    FencedInstanceError,
     Offsets,
     Partition,
     Polled,
 )
-from consumers.kafka.confluent.handles import Connections, dispose, listed, tells_of_a_fence
+from consumers.kafka.confluent.handles import (
+    Connections,
+    dispose,
+    is_fenced_instance,
+    topic_partitions,
+)
 from consumers.kafka.properties import Properties
 
 _READ = Accessors(
@@ -31,6 +36,8 @@ _READ = Accessors(
 
 
 class ConfluentConsumer(Consumer):
+    """A `Consumer` over confluent-kafka's."""
+
     def __init__(self, properties: Properties, group: str, member: bool) -> None:
         self._connections = Connections(properties)
         anonymous = {} if member else {"group__instance__id": None}
@@ -38,6 +45,7 @@ class ConfluentConsumer(Consumer):
         self._topics: set[str] = set()
         self._is_closing = self._is_fenced = False
 
+    @override
     def subscribe(self, topics: Sequence[str]) -> None:
         self._consumer.subscribe(
             list(topics), on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._revoked
@@ -55,15 +63,17 @@ class ConfluentConsumer(Consumer):
     def _revoked(self, consumer: Any, partitions: list[TopicPartition]) -> None:
         self.assignment = None
 
+    @override
     def seek(self, offsets: Offsets) -> None:
         self._topics = {partition.topic for partition in offsets}
         with self._connections.doing("seek"):
             # Unlike seek(), assign() works before the first fetch and after a failed one.
-            self._consumer.assign(listed(offsets))
+            self._consumer.assign(topic_partitions(offsets))
 
+    @override
     def poll(self, limit: int, timeout: float) -> Polled:
         if self._is_fenced:
-            raise NameTakenError
+            raise FencedInstanceError
         before = self.assignment
         with self._connections.doing("read"):
             # consume() waits until it has all that was asked for, so wait for just one.
@@ -74,9 +84,9 @@ class ConfluentConsumer(Consumer):
                     messages += self._consumer.consume(limit - 1, 0)
         errors = list(filter(None, map(Message.error, messages)))
         # It is told only once, often along with a revocation, and then polls on silently.
-        self._is_fenced = any(map(tells_of_a_fence, errors))
+        self._is_fenced = any(map(is_fenced_instance, errors))
         if self._is_fenced:
-            raise NameTakenError
+            raise FencedInstanceError
         if self.assignment is not before:
             return Polled([], _READ)
         ends: Offsets = {}
@@ -105,6 +115,7 @@ class ConfluentConsumer(Consumer):
         latest = dict(zip(places, batch.offsets, strict=True))
         return {Partition(*place): offset + 1 for place, offset in latest.items()}
 
+    @override
     def committed(self, partitions: Sequence[Partition]) -> Offsets:
         if not partitions:
             return {}
@@ -115,6 +126,7 @@ class ConfluentConsumer(Consumer):
                     raise KafkaException(each.error)
         return {Partition(p.topic, p.partition): p.offset for p in found if p.offset >= 0}
 
+    @override
     def close(self) -> None:
         self._is_closing = True
         dispose("consumer", self._consumer.close)

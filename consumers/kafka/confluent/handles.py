@@ -10,13 +10,13 @@ import confluent_kafka as ck
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from consumers.kafka.client import (
-    NameTakenError,
+    FencedInstanceError,
     OffsetLostError,
     Offsets,
     RefusedError,
     TransientError,
 )
-from consumers.kafka.deadline import Caller
+from consumers.kafka.deadline import DeadlineThread
 from consumers.kafka.properties import OWNED, Properties
 from stream_nb.errors import OptionError, StreamNBError
 
@@ -25,13 +25,15 @@ log = logging.getLogger(__name__)
 _TUNING = {
     # A full prefetch queue would otherwise stop fetching for a second.
     "fetch.queue.backoff.ms": "5",
+    # A new leader is tried after this long, and half a second by default.
     "fetch.error.backoff.ms": "100",
     # Java's and kafka-python's partitioner, so that a key lands in the same place with each.
     "partitioner": "murmur2_random",
     # Callers flush, which bounds the queue. A full one would raise in the middle of a batch.
     "queue.buffering.max.messages": "2147483647",
 }
-_PATIENCE_AT_CLOSE = 5.0
+# A sound close takes milliseconds. This fits in the 10 s that Docker allows after SIGTERM.
+_CLOSE_TIMEOUT = 5.0
 _REFUSALS = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
@@ -49,7 +51,8 @@ _REFUSALS = {
 }
 
 
-def tells_of_a_fence(error: KafkaError) -> bool:
+def is_fenced_instance(error: KafkaError) -> bool:
+    """Whether the error says that another member has this `group.instance.id`."""
     return (
         error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced by other consumer" in error.str()
     )
@@ -84,6 +87,7 @@ class Connections:
         log.debug("%s", text)
 
     def open(self, kind: Any, **settings: Any) -> Any:
+        """A handle of the class `kind`. In `settings`, `__` is a dot and None unsets."""
         owned = {name: value for name, value in OWNED.items() if value is not None}
         config: dict[str, Any] = _TUNING | self._properties.with_defaults() | owned
         config["delivery.report.only.error"] = True
@@ -97,11 +101,12 @@ class Connections:
             raise OptionError(f"Kafka properties: {reason}") from None
 
     def explain(self, error: KafkaError, doing: str) -> StreamNBError:
+        """The error to raise for librdkafka's, which says whether to try again."""
         text = self._properties.redact(f"cannot {doing}: {error.str()}")
         if self._refusal:
             return RefusedError(f"cannot write: {self._refusal}")
-        if tells_of_a_fence(error):
-            return NameTakenError()
+        if is_fenced_instance(error):
+            return FencedInstanceError()
         if error.code() in _REFUSALS:
             return RefusedError(text)
         if error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE):
@@ -110,7 +115,10 @@ class Connections:
 
     @contextmanager
     def doing(self, what: str, polled: Any = None) -> Iterator[None]:
-        """`polled` is a handle whose log may hold the cause. It is delivered only inside poll()."""
+        """Translate the errors of a block that tries to do `what`.
+
+        `polled` is a handle whose log may hold the cause. It is delivered only inside poll().
+        """
         try:
             yield
         except TimeoutError:
@@ -128,14 +136,18 @@ class Connections:
             raise self.explain(error.args[0], what) from None
 
 
-def dispose(what: str, action: Callable[[], object], caller: Caller | None = None) -> None:
-    """Closing or dropping a handle waits for librdkafka's threads, and they for silent brokers."""
-    with closing(caller or Caller()) as call, suppress(KafkaException, SystemError):
+def dispose(what: str, action: Callable[[], object], thread: DeadlineThread | None = None) -> None:
+    """Run the action that closes a handle, and wait for it only briefly.
+
+    Closing or dropping a handle waits for librdkafka's threads, and they for silent brokers.
+    """
+    with closing(thread or DeadlineThread()) as call, suppress(KafkaException, SystemError):
         try:
-            call(action, _PATIENCE_AT_CLOSE)
+            call(action, _CLOSE_TIMEOUT)
         except TimeoutError:
             log.warning("a Kafka %s is slow to close; going on without waiting for it", what)
 
 
-def listed(offsets: Offsets) -> list[TopicPartition]:
+def topic_partitions(offsets: Offsets) -> list[TopicPartition]:
+    """Offsets in confluent-kafka's form."""
     return [TopicPartition(*partition, offset) for partition, offset in offsets.items()]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 from itertools import repeat
-from typing import Any
+from typing import Any, override
 
 import confluent_kafka as ck
 from confluent_kafka import KafkaError, KafkaException
@@ -18,13 +18,15 @@ from consumers.kafka.client import (
     Producer,
     TransientError,
 )
-from consumers.kafka.confluent.handles import Connections, dispose, listed
-from consumers.kafka.deadline import Caller
+from consumers.kafka.confluent.handles import Connections, dispose, topic_partitions
+from consumers.kafka.deadline import DeadlineThread
 from consumers.kafka.properties import Properties
 from stream_nb.errors import StreamNBError
 
 
 class ConfluentProducer(Producer):
+    """A `Producer` over confluent-kafka's."""
+
     def __init__(
         self, properties: Properties, topics: Sequence[str], transactional_id: str | None
     ) -> None:
@@ -40,7 +42,7 @@ class ConfluentProducer(Producer):
             # A transaction reports its own failures, and a callback costs time for each message.
             on_delivery=None if transactional_id else lambda error, _: undelivered.append(error),
         )
-        self._caller = Caller()
+        self._thread = DeadlineThread()
         with ExitStack() as undo, self._doing("start a producer"):
             undo.callback(self.close)
             # A topic first met in produce() waits up to a second for its metadata, and
@@ -55,12 +57,14 @@ class ConfluentProducer(Producer):
         return self._connections.doing(what, self._producer)
 
     def _within_deadline(self, call: Callable[..., None], *arguments: Any) -> None:
-        self._caller(partial(call, *arguments, DEADLINE))
+        self._thread(partial(call, *arguments, DEADLINE))
 
+    @override
     def begin(self) -> None:
         with self._doing("begin a transaction"):
             self._producer.begin_transaction()
 
+    @override
     def send(
         self,
         topic: str,
@@ -74,10 +78,12 @@ class ConfluentProducer(Producer):
                 topic, value, key, -1 if partition is None else partition, headers=list(headers)
             )
 
+    @override
     def send_all(self, topic: str, values: Iterable[bytes], keys: Iterable[bytes | None]) -> None:
         with self._doing(f"write to {topic}"):
             deque(map(self._producer.produce, repeat(topic), values, keys), maxlen=0)
 
+    @override
     def flush(self) -> None:
         with self._doing("write"):
             if self._producer.flush(DEADLINE):
@@ -85,12 +91,16 @@ class ConfluentProducer(Producer):
             if self._undelivered:
                 raise KafkaException(self._undelivered[0])
 
+    @override
     def send_offsets(self, offsets: Offsets, assignment: Assignment) -> None:
         with self._doing("commit offsets"):
             self._within_deadline(
-                self._producer.send_offsets_to_transaction, listed(offsets), assignment.membership
+                self._producer.send_offsets_to_transaction,
+                topic_partitions(offsets),
+                assignment.membership,
             )
 
+    @override
     def commit(self) -> None:
         with self._doing("commit"):
             self._producer.poll(0)  # The log is delivered only inside poll().
@@ -100,10 +110,12 @@ class ConfluentProducer(Producer):
         if self._connections.failures != failures:
             raise TransientError("a connection dropped during a commit")
 
+    @override
     def abort(self) -> None:
         with self._doing("abort"):
             self._within_deadline(self._producer.abort_transaction)
 
+    @override
     def close(self) -> None:
         # Its own close() hangs on a silent connection.
         if self._producer is not None:
@@ -111,4 +123,4 @@ class ConfluentProducer(Producer):
                 self._producer.purge(blocking=False)
                 self._producer.poll(0)
             last_reference, self._producer = [self._producer], None
-            dispose("producer", last_reference.clear, self._caller)
+            dispose("producer", last_reference.clear, self._thread)

@@ -121,10 +121,12 @@ class ClientCredentials(AbstractTokenProvider):  # type: ignore[misc]
         self._renew_at = 0.0
 
     def token(self) -> str:
+        """An access token, fetched anew when the last is close to expiry."""
         if time.monotonic() >= self._renew_at:
             try:
                 grant = self._ask()
                 self._token = grant["access_token"]
+                # Renewed at the same share of its life as librdkafka renews it.
                 self._renew_at = time.monotonic() + 0.8 * float(grant.get("expires_in", 0))
             except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:
                 raise SaslAuthenticationFailedError(f"no OAuth token: {error}") from None
@@ -143,5 +145,6 @@ class ClientCredentials(AbstractTokenProvider):  # type: ignore[misc]
             return json.load(response)
 
     def extensions(self) -> dict[str, str]:
+        """The SASL extensions to send with the token."""
         pairs = (pair.partition("=") for pair in self._settings.get("extensions", "").split(","))
         return {name.strip(): value for name, _, value in pairs if name}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import Any, override
 
 import kafka
 from kafka import TopicPartition, errors
@@ -15,7 +15,7 @@ from consumers.kafka.client import (
     Accessors,
     Assignment,
     Consumer,
-    NameTakenError,
+    FencedInstanceError,
     Offsets,
     Partition,
     Polled,
@@ -26,6 +26,7 @@ from consumers.kafka.kafka_python.handles import DEADLINE_MS, Handle
 from consumers.kafka.properties import Properties
 
 _READ = Accessors(*map(attrgetter, Accessors._fields))
+# Each poll lasts a second, and a sound join is followed by its assignment well within four.
 _POLLS_FOR_A_SYNC = 4
 # One late heartbeat is usual on a busy machine, and each check costs a new connection.
 _MISSED_HEARTBEATS = 3
@@ -54,6 +55,8 @@ class _Listener(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 class PythonConsumer(Handle, Consumer):
+    """A `Consumer` over kafka-python's `KafkaConsumer`."""
+
     def __init__(self, properties: Properties, group: str, member: bool) -> None:
         super().__init__(
             properties,
@@ -75,6 +78,7 @@ class PythonConsumer(Handle, Consumer):
         self.generation = -1
         self._polls_since_join = 0
 
+    @override
     def subscribe(self, topics: Sequence[str]) -> None:
         self._subscribed = list(topics)
         self._client.subscribe(list(topics), listener=_Listener(self, self._client))
@@ -83,6 +87,7 @@ class PythonConsumer(Handle, Consumer):
             for topic in topics:
                 self._client.partitions_for_topic(topic)
 
+    @override
     def seek(self, offsets: Offsets) -> None:
         self._reading = [TopicPartition(*partition) for partition in offsets]
         self._sought = self.assignment
@@ -96,10 +101,11 @@ class PythonConsumer(Handle, Consumer):
         except ValueError, KeyError:
             raise TransientError("the group rebalanced during a seek") from None
 
+    @override
     def poll(self, limit: int, timeout: float) -> Polled:
         before = self.assignment
         if before is not None and self._is_fenced(before):
-            raise NameTakenError
+            raise FencedInstanceError
         with self._doing("read"):
             fetched = self._client.poll(timeout * 1000, limit)
             if self._subscribed and self.assignment is None:
@@ -147,6 +153,7 @@ class PythonConsumer(Handle, Consumer):
                 positions[Partition(*partition)] = position
         return positions
 
+    @override
     def committed(self, partitions: Sequence[Partition]) -> Offsets:
         with self._doing("read the group's offsets"):
             found = {
@@ -157,6 +164,7 @@ class PythonConsumer(Handle, Consumer):
             }
         return {partition: offset for partition, offset in found.items() if offset is not None}
 
+    @override
     def close(self) -> None:
         with suppress(errors.KafkaError):
             self._client.close(autocommit=False, timeout_ms=2000)

@@ -12,7 +12,7 @@ from kafka import errors
 
 from consumers.kafka.client import (
     DEADLINE,
-    NameTakenError,
+    FencedInstanceError,
     OffsetLostError,
     RefusedError,
     TransientError,
@@ -22,6 +22,7 @@ from consumers.kafka.properties import Properties
 from stream_nb.errors import OptionError, StreamNBError
 
 DEADLINE_MS = int(DEADLINE * 1000)
+# Each request is costly in Python, so batches are large, and linger as long as librdkafka's do.
 _TUNING = {"batch_size": 256 << 10, "linger_ms": 5, "bootstrap_timeout_ms": DEADLINE_MS}
 _REFUSED_LOGIN = re.compile("sasl|ssl", re.IGNORECASE)
 _REFUSALS = (
@@ -71,7 +72,7 @@ _causes = _FailureCauses()
 
 
 class Handle:
-    """What the consumer, the producer and the admin client have in common."""
+    """The base of the three adapters: one kafka-python client, and the meaning of its errors."""
 
     def __init__(self, properties: Properties, kind: Any, **settings: Any) -> None:
         self._properties = properties
@@ -99,7 +100,7 @@ class Handle:
         text = self._properties.redact(f"cannot {doing}: {str(error) or 'timed out'}")
         # A failed transaction wraps its cause, sometimes as text alone.
         if errors.FencedInstanceIdError.__name__ in text:
-            return NameTakenError()
+            return FencedInstanceError()
         if isinstance(error, _REFUSALS) or any(kind.__name__ in text for kind in _REFUSALS):
             return RefusedError(text)
         if isinstance(error, errors.UnsupportedCodecError):

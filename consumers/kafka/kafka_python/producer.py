@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from operator import attrgetter
-from typing import Any
+from typing import Any, override
 
 import kafka
 from kafka import OffsetAndMetadata, TopicPartition, errors
@@ -18,7 +18,7 @@ from consumers.kafka.client import (
     Producer,
     TransientError,
 )
-from consumers.kafka.deadline import Caller
+from consumers.kafka.deadline import DeadlineThread
 from consumers.kafka.kafka_python.handles import DEADLINE_MS, Handle
 from consumers.kafka.properties import Properties
 from stream_nb.errors import StreamNBError
@@ -29,6 +29,8 @@ _METRICS_WINDOW = 1e12
 
 
 class PythonProducer(Handle, Producer):
+    """A `Producer` over kafka-python's `KafkaProducer`."""
+
     def __init__(
         self, properties: Properties, topics: Sequence[str], transactional_id: str | None
     ) -> None:
@@ -43,25 +45,27 @@ class PythonProducer(Handle, Producer):
         )
         self._close_rate = self._metric("connection-close-rate")
         self._unconfirmed: list[Any] = []
-        self._caller = Caller()
+        self._thread = DeadlineThread()
         try:
             with self._doing("start a producer"):
                 for topic in topics:
                     self._client.partitions_for(topic)
                 if transactional_id:
-                    self._caller(self._client.init_transactions)
+                    self._thread(self._client.init_transactions)
         except StreamNBError:
             self.close()
             raise
 
     def _within_deadline(self, doing: str, call: Callable[[], Any]) -> None:
         with self._doing(doing):
-            self._caller(call)
+            self._thread(call)
 
+    @override
     def begin(self) -> None:
         with self._doing("begin a transaction"):
             self._client.begin_transaction()
 
+    @override
     def send(
         self,
         topic: str,
@@ -77,11 +81,13 @@ class PythonProducer(Handle, Producer):
         with self._doing(f"write to {topic}"):
             self._unconfirmed.append(self._client.send(topic, value, key, filled, partition))
 
+    @override
     def send_all(self, topic: str, values: Iterable[bytes], keys: Iterable[bytes | None]) -> None:
         send = self._client.send
         with self._doing(f"write to {topic}"):
             self._unconfirmed += [send(topic, v, k) for v, k in zip(values, keys, strict=False)]
 
+    @override
     def flush(self) -> None:
         sent, self._unconfirmed = self._unconfirmed, []
         with self._doing("write"):
@@ -89,16 +95,22 @@ class PythonProducer(Handle, Producer):
             for failure in filter(None, map(attrgetter("exception"), sent)):
                 raise failure
 
+    @override
     def send_offsets(self, offsets: Offsets, assignment: Assignment) -> None:
         if assignment.membership.generation_id < 0:
             # The broker takes this to mean "do not check", which would let a zombie commit.
             raise TransientError("this worker is no longer a member of its group")
-        listed = {TopicPartition(*p): OffsetAndMetadata(offset) for p, offset in offsets.items()}
+        topic_partitions = {
+            TopicPartition(*p): OffsetAndMetadata(offset) for p, offset in offsets.items()
+        }
         self._within_deadline(
             "commit offsets",
-            lambda: self._client.send_offsets_to_transaction(listed, assignment.membership),
+            lambda: self._client.send_offsets_to_transaction(
+                topic_partitions, assignment.membership
+            ),
         )
 
+    @override
     def commit(self) -> None:
         self.flush()
         closed = self._closed_connections()
@@ -109,11 +121,13 @@ class PythonProducer(Handle, Producer):
     def _closed_connections(self) -> int:
         return round(self._close_rate() * _METRICS_WINDOW)
 
+    @override
     def abort(self) -> None:
         self._within_deadline("abort", self._client.abort_transaction)
 
+    @override
     def close(self) -> None:
-        self._caller.close()
+        self._thread.close()
         if not self._try_to_close():
             threading.Thread(target=self._keep_closing, daemon=True).start()
 

@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 from consumers.worker.health.status import LABEL_OUTCOMES, Status
 from stream_nb.errors import StreamNBError
 
+# Histogram buckets, from the quickest commit to the transaction timeout.
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _MOST_FIELDS = 100  # Field names come from the data, and each one named is a time series.
 

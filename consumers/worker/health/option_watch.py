@@ -12,11 +12,12 @@ from stream_nb.wording import shown
 
 log = logging.getLogger(__name__)
 
+# Even a field that one record in a hundred has is all but sure to have come by then.
 _ENOUGH_RECORDS = 1000
 
 
 class OptionWatch:
-    """Each is voiced once."""
+    """A source of warnings about options that the stream never bears out. Each comes once."""
 
     def __init__(self, settings: WorkerSettings) -> None:
         self._settings, self._spellings = settings, Spellings()
@@ -24,10 +25,12 @@ class OptionWatch:
         self._has_judged, self._classes = False, 0
 
     def observe(self, outcome: Outcome | None) -> None:
+        """Note whether a batch had the id field."""
         if not self._has_seen_an_id and outcome and outcome.ids:
             self._has_seen_an_id = any(id_ is not None for id_ in outcome.ids)
 
-    def voice(self, status: Status, model: Model, is_last: bool = False) -> None:
+    def warn(self, status: Status, model: Model, is_last: bool = False) -> None:
+        """Log the warnings that are due. `is_last` judges even a short stream."""
         if len(model.labels) != self._classes and not self._settings.step.classes:
             self._classes = len(model.labels)
             while clash := self._spellings.clash(model.labels):
@@ -38,10 +41,10 @@ class OptionWatch:
         accepted = status.handled - status.records["dead_letter"] - status.records["tombstone"]
         if not self._has_judged and accepted >= (1 if is_last else _ENOUGH_RECORDS):
             self._has_judged = True
-            for doubt in self._doubts(status, model, accepted):
-                log.warning("%s", doubt)
+            for warning in self._warnings(status, model, accepted):
+                log.warning("%s", warning)
 
-    def _doubts(self, status: Status, model: Model, accepted: int) -> Iterator[str]:
+    def _warnings(self, status: Status, model: Model, accepted: int) -> Iterator[str]:
         settings, step = self._settings, self._settings.step
         if not self._has_seen_an_id:
             yield f"no record so far has had the field {shown(step.id)}; check --id"

@@ -27,8 +27,11 @@ LABEL_OUTCOMES = (
     "replaced",
     "defaulted",
 )
+# Over this many answers, an accuracy has a standard error of at most half a point.
 _WINDOW = 10_000
+# Often enough to watch, and seldom enough to keep in a log.
 _REPORT_EVERY = 10.0
+# Kafka's default `max.poll.interval.ms`, after which the group too gives a member up.
 _STUCK_AFTER = 300.0
 
 #: How often each (true class, predicted class) pair occurred. None is no label or no prediction.
@@ -37,7 +40,10 @@ Confusion = Counter[tuple[str | None, str | None]]
 
 @dataclass(frozen=True, slots=True)
 class Quality:
-    """Over about the last 10,000 answers, or labelled answers. A share of nothing is left out."""
+    """Accuracy, precision, recall and each class's share of the recent predictions.
+
+    They cover about the last 10,000 answers, or labelled answers. A share of nothing is left out.
+    """
 
     accuracy: float | None
     precision: dict[str, float]
@@ -71,7 +77,10 @@ class _Recent(deque[Confusion]):
 
 @dataclass
 class Status:
-    """Records are counted when they are committed. Other threads may read any of it."""
+    """A worker's counters and gauges.
+
+    Records are counted when they are committed. Other threads may read any of it.
+    """
 
     fields: FieldWatch
     drift: DriftWatch | None = None
@@ -92,7 +101,7 @@ class Status:
     #: Told the seconds that each "batch" and "commit" took.
     on_timing: Callable[[str, float], None] = lambda stage, seconds: None
 
-    _pulse_at: float = field(default_factory=time.monotonic)
+    _alive_at: float = field(default_factory=time.monotonic)
     _pending: Counter[str] = field(default_factory=Counter)
     _pending_answers: Confusion = field(default_factory=Counter)
     _pending_scored: Confusion = field(default_factory=Counter)
@@ -105,16 +114,18 @@ class Status:
     _last_refusal: str = ""
     _reported: tuple[float, int, int] = field(default_factory=lambda: (time.monotonic(), 0, 0))
 
-    def pulse(self) -> None:
-        self._pulse_at = time.monotonic()
+    def mark_alive(self) -> None:
+        """Note that the worker's loop is running, for `is_alive`."""
+        self._alive_at = time.monotonic()
 
     @property
     def is_alive(self) -> bool:
-        """True through an outage too: a restart would not mend one."""
-        return time.monotonic() - self._pulse_at < _STUCK_AFTER
+        """Whether the loop has run lately. It runs in an outage, which no restart would mend."""
+        return time.monotonic() - self._alive_at < _STUCK_AFTER
 
     def note(self, result: Result) -> None:
-        self._busy_from = self._busy_from or self._pulse_at
+        """Hold a batch's counts until its transaction ends."""
+        self._busy_from = self._busy_from or self._alive_at
         self._pending.update(
             result.counts, answered=len(result.answers), dead_letter=len(result.dead_letters)
         )
@@ -143,6 +154,7 @@ class Status:
         self._pending_errors.append(np.array([named[p][0] != named[p][1] for p in scored]))
 
     def commit(self) -> None:
+        """Count what the transaction held."""
         self.handled += self._pending["handled"]
         self._busy_until = time.monotonic()
         for name in OUTCOMES:
@@ -156,10 +168,12 @@ class Status:
         self.abandon()
 
     def abandon(self) -> None:
+        """Drop the counts of the open transaction."""
         self._pending, self._pending_errors = Counter(), []
         self._pending_answers, self._pending_scored = Counter(), Counter()
 
     def quality(self) -> Quality:
+        """The quality of the recent committed answers."""
         right, true, scored, predicted = (Counter[str]() for _ in range(4))
         for (_, prediction), count in self._answers.pairs():
             if prediction is not None:

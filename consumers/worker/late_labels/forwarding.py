@@ -16,14 +16,18 @@ from stream_nb.wording import shown
 
 
 class Forwarder:
+    """The stage that repartitions events and labels by id, onto the join topic."""
+
     def __init__(self, settings: WorkerSettings, processor: Processor, partitions: int) -> None:
         self._settings, self._processor, self._partitions = settings, processor, partitions
         self._id = str(settings.step.id)
         self._refusals = RefusalWatch(settings)
 
     def events(self, polled: Polled, declare: Declare) -> Result:
-        """Nothing is learned here, not even an event's own label: one worker must both learn an
-        event and take it back.
+        """Answer a batch of events, and forward them.
+
+        Nothing is learned here, not even an event's own label: one worker must both learn an event
+        and unlearn it.
         """
         processor = self._processor
         messages = processor.read(polled)
@@ -59,6 +63,7 @@ class Forwarder:
             yield Event(id_, messages.values[row], prediction, label, time)
 
     def labels(self, polled: Polled, result: Result) -> None:
+        """Check a batch of labels, and add their join records and dead letters to `result`."""
         batch, values, refused, counts = self._processor.read(polled)
         accepted = []
         for row, value in enumerate(values):

@@ -28,11 +28,13 @@ from consumers.worker.transaction import Transaction
 
 log = logging.getLogger(__name__)
 
-_TICKS_IN_A_WAIT = 50
-_LEAST_TICK = 0.25
+# A wait then lasts at most 2% too long, and the ledger holds about 50 cuts for each partition.
+_WATERMARKS_IN_A_WAIT = 50
+# Each watermark costs a transaction, so a short wait gets at most four a second.
+_LEAST_WATERMARK_PAUSE = 0.25
 
 
-class _Mark(NamedTuple):
+class _EndOffsets(NamedTuple):
     """Where the input and the labels ended at some time."""
 
     time: float
@@ -40,7 +42,9 @@ class _Mark(NamedTuple):
 
 
 class Join:
-    """Time passes only by ticks, and a tick is written only once the group has forwarded all that
+    """A windowed join of events and labels, over this worker's partitions of the join topic.
+
+    Time passes only by watermarks, and one is written only once the group has forwarded all that
     was sent before its time. So no outage or backlog can end a wait whose label has been sent.
     """
 
@@ -59,27 +63,30 @@ class Join:
         self._windows: dict[int, Window] = {}
         self._trimmed: dict[int, int] = {}
         self._has_warned = False
-        self._mark: _Mark | None = None
-        self._ticked_at = 0.0
-        self._start = self._marked()
+        self._pending: _EndOffsets | None = None
+        self._watermark_at = 0.0
+        self._start = self._end_offsets()
         self._ends: Offsets | None = None
 
     @property
     def waiting_events(self) -> int:
+        """How many events this worker holds."""
         return sum(len(window.events) for window in self._windows.values())
 
     @property
     def waiting_bytes(self) -> int:
+        """What the held events and labels are charged against --label-memory."""
         return sum(window.nbytes for window in self._windows.values())
 
-    def settle(self, batch: Polled, result: Result) -> None:
+    def process(self, batch: Polled, result: Result) -> None:
+        """Add a batch of join records to the windows, and learn what that decides."""
         settings, changes = self._settings, {number: Changes() for number in batch.partitions}
         bound = settings.label_memory / len(self._partitions)
         for row, number in enumerate(batch.partitions):
             window = self._windows[number]
-            tick = self._add(batch, row, changes[number])
-            if tick or window.nbytes > bound:
-                deadline = tick.time - settings.wait * 1000 if tick else -math.inf
+            watermark = self._add(batch, row, changes[number])
+            if watermark or window.nbytes > bound:
+                deadline = watermark.time - settings.wait * 1000 if watermark else -math.inf
                 if cut := window.cut(batch.offsets[row], deadline, bound, changes[number]):
                     result.cuts.append(cut)
         for number, found in changes.items():
@@ -98,7 +105,7 @@ class Join:
             window.add_labels(message.records(), offset, timestamp, changes)
         return message if isinstance(message, Watermark) else None
 
-    def restore(self, starts: Offsets, ledger: Ledger, pulse: Callable[[], None]) -> None:
+    def restore(self, starts: Offsets, ledger: Ledger, on_progress: Callable[[], None]) -> None:
         """Rebuild the windows as they stood at `starts`, without learning."""
         ends = {p: end for p, end in starts.items() if p.topic == self._settings.join_topic}
         self._windows = {p.number: Window(p.number, self._learner.takes_corrections) for p in ends}
@@ -116,26 +123,31 @@ class Join:
         with closing(self._client.consumer(self._settings.group)) as consumer:
             for partition, first in firsts.items():
                 consumer.seek({partition: first})
-                for batch in batches_until(consumer, partition, first, ends[partition], pulse):
+                for batch in batches_until(
+                    consumer, partition, first, ends[partition], on_progress
+                ):
                     for row, offset in enumerate(batch.offsets):
                         if offset < ends[partition]:
                             self._add(batch, row, Changes())
                             if cut := cuts.get((partition.number, offset)):
                                 self._windows[partition.number].repeat(cut)
 
-    def keep_house(self, ledger: Ledger) -> None:
-        """Between transactions: let time pass, and trim what no replay needs."""
+    def maintain(self, ledger: Ledger) -> None:
+        """Write the watermarks that are due, and trim what no replay needs.
+
+        Call it between transactions.
+        """
         settings, now = self._settings, time.time()
-        pause = max(settings.wait / _TICKS_IN_A_WAIT, _LEAST_TICK)
-        if self._mark is None and now - self._ticked_at >= pause:
+        pause = max(settings.wait / _WATERMARKS_IN_A_WAIT, _LEAST_WATERMARK_PAUSE)
+        if self._pending is None and now - self._watermark_at >= pause:
             deadline = (now - settings.wait) * 1000
             if any(window.has_any_before(deadline) for window in self._windows.values()):
-                self._mark = self._marked()
-        if self._mark and ledger.covers(self._mark.ends):
-            self._tick(list(self._windows), self._mark)
-            self._mark, self._ticked_at = None, now
+                self._pending = self._end_offsets()
+        if self._pending and ledger.covers(self._pending.ends):
+            self._write_watermark(list(self._windows), self._pending)
+            self._pending, self._watermark_at = None, now
         if settings.exit_at_end and self._ends is None and ledger.covers(self._start.ends):
-            self._tick([partition.number for partition in self._partitions], self._start)
+            self._write_watermark([partition.number for partition in self._partitions], self._start)
             self._ends = self._admin.offsets(self._partitions, LATEST)
         for number in self._windows:
             if (first := ledger.replay_from(number)) > self._trimmed.get(number, 0):
@@ -143,16 +155,19 @@ class Join:
                 trim_if_allowed(self._admin, Partition(settings.join_topic, number), first)
 
     def has_reached_the_end(self, ledger: Ledger) -> bool:
+        """Whether all that was sent before the worker started has been joined."""
         return self._ends is not None and ledger.covers(self._ends)
 
-    def _marked(self) -> _Mark:
-        mark = _Mark(time.time(), {})
+    def _end_offsets(self) -> _EndOffsets:
+        seen = _EndOffsets(time.time(), {})
         for topic in self._settings.sources:
             partitions = require(self._admin, topic, "create it again").partitions
-            mark.ends.update(self._admin.offsets(partitions, LATEST))
-        return mark
+            seen.ends.update(self._admin.offsets(partitions, LATEST))
+        return seen
 
-    def _tick(self, numbers: list[int], mark: _Mark) -> None:
-        tick = encoded(Watermark(int(mark.time * 1000)))
+    def _write_watermark(self, numbers: list[int], seen: _EndOffsets) -> None:
+        watermark = encoded(Watermark(int(seen.time * 1000)))
         if numbers:
-            self._transaction.publish_to(self._settings.join_topic, [(n, tick) for n in numbers])
+            self._transaction.publish_to(
+                self._settings.join_topic, [(n, watermark) for n in numbers]
+            )

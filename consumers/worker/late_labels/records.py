@@ -17,7 +17,9 @@ from stream_nb.records.labels import Label
 from stream_nb.storage.upgrades import JOIN_RECORD
 from stream_nb.wording import shown
 
+# Far more than any real id. A longer one is a wrong --id, and would fill the window's memory.
 _LONGEST_ID = 1000
+# Enough to spread a message's cost, and small enough to evict: a cut drops whole messages.
 _MESSAGE_BYTES = 64 << 10
 
 
@@ -120,7 +122,10 @@ def id_of(value: Any) -> str:
 def packed[Record: (Event, LateLabel)](
     kind: type[Events] | type[Labels], records: Iterable[Record], partitions: int
 ) -> Iterator[tuple[int, bytes]]:
-    """Messages with their partitions. Many records share one, since each message has a cost."""
+    """Encode records as messages, each with the partition of its ids.
+
+    Many records share one, since each message has a cost.
+    """
     groups: list[list[Any]] = [[] for _ in range(partitions)]
     sizes = [0] * partitions
     for record in records:

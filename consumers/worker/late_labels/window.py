@@ -12,28 +12,35 @@ from consumers.worker.late_labels.records import Event, LateLabel
 from consumers.worker.ledger import Cut
 from stream_nb.records.labels import Label, label_key
 
-#: What holding an event or a label is charged, beyond its id and the event's message.
+#: What holding an event or a label is charged, beyond its id and the event's message: what its
+#: objects and its slot in a dict take, rounded up.
 EVENT_BYTES, LABEL_BYTES = 320, 240
 # Each cut is kept in the ledger and scans the window, so a full window sheds a little extra.
 _KEPT_SHARE = 31 / 32
 
 
 class Held(msgspec.Struct, gc=False):
+    """What a window keeps about an event or a label. `offset` is that of its join record."""
+
     offset: int
     #: When it was forwarded, in milliseconds since 1970.
-    stamp: int
+    timestamp: int
     #: The offset of the earliest message that its state depends on.
     needs: int
     label: Label | None
 
 
 class HeldEvent(Held, gc=False):
+    """An event that is waiting, with its latest label if it has had one."""
+
     value: bytes
     prediction: Label | None
     time: float | None
 
 
 class HeldLabel(Held, gc=False):
+    """The latest label for an id, and whether an event has met it."""
+
     is_matched: bool
 
 
@@ -72,11 +79,11 @@ class _Queue[Item: Held](dict[str, Item]):
         self.nbytes += _charge(id_, held)
         return old
 
-    def frontier(self, deadline: float, room: float) -> int:
+    def cutoff(self, deadline: float, room: float) -> int:
         """The offset before which all must go, for the rest to be recent and to fit."""
         before, excess = 0, self.nbytes - room
         for id_, held in self.items():
-            if excess <= 0 and held.stamp > deadline:
+            if excess <= 0 and held.timestamp > deadline:
                 break
             before, excess = held.offset + 1, excess - _charge(id_, held)
         return before
@@ -90,8 +97,10 @@ class _Queue[Item: Held](dict[str, Item]):
 
 
 class Window:
-    """A label is remembered even once it is matched. Whether an event finds one then never depends
-    on older events, which a replay may not see.
+    """The events and labels that one join partition holds, by id.
+
+    A label is remembered even once it is matched. Whether an event finds one then never depends on
+    older events, which a replay may not see.
     """
 
     def __init__(self, partition: int, takes_corrections: bool) -> None:
@@ -102,16 +111,21 @@ class Window:
 
     @property
     def nbytes(self) -> int:
+        """What the window is charged against its memory bound."""
         return self.events.nbytes + self.labels.nbytes
 
     def has_any_before(self, deadline: float) -> bool:
+        """Whether anything held was forwarded by `deadline`, in ms since 1970."""
         oldest = (next(iter(queue.values())) for queue in (self.events, self.labels) if queue)
-        return any(held.stamp <= deadline for held in oldest)
+        return any(held.timestamp <= deadline for held in oldest)
 
-    def add_events(self, events: list[Event], offset: int, stamp: int, changes: Changes) -> None:
+    def add_events(
+        self, events: list[Event], offset: int, timestamp: int, changes: Changes
+    ) -> None:
+        """Hold one join record's events, and match them with labels that came early."""
         for event in events:
             label, prediction = _shared(event.label), _shared(event.prediction)
-            held = HeldEvent(offset, stamp, offset, label, event.value, prediction, event.time)
+            held = HeldEvent(offset, timestamp, offset, label, event.value, prediction, event.time)
             if (early := self.labels.get(event.id)) is not None:
                 held.label, held.needs, early.is_matched = early.label, early.offset, True
             if held.label is not None:
@@ -120,12 +134,13 @@ class Window:
                 changes.counts["replaced"] += 1
 
     def add_labels(
-        self, labels: list[LateLabel], offset: int, stamp: int, changes: Changes
+        self, labels: list[LateLabel], offset: int, timestamp: int, changes: Changes
     ) -> None:
+        """Hold one join record's labels, and match them with their events."""
         for late in labels:
             label, event = _shared(late.label), self.events.get(late.id)
             needs = offset if event is None else event.offset
-            self.labels.put(late.id, HeldLabel(offset, stamp, needs, label, event is not None))
+            self.labels.put(late.id, HeldLabel(offset, timestamp, needs, label, event is not None))
             if event is None:
                 continue
             if event.label is None:
@@ -143,14 +158,14 @@ class Window:
         room = bound * _KEPT_SHARE if self.nbytes > bound else bound
         # Neither queue can push the other under half.
         for_labels = min(self.labels.nbytes, max(room - self.events.nbytes, room / 2))
-        events_before = self.events.frontier(deadline, room - for_labels)
-        labels_before = self.labels.frontier(deadline, for_labels)
+        events_before = self.events.cutoff(deadline, room - for_labels)
+        labels_before = self.labels.cutoff(deadline, for_labels)
         if not events_before and not labels_before:
             return None
         for event in self.events.drop(events_before):
             changes.ended.append(event)
             if event.label is None:
-                changes.counts["expired" if event.stamp <= deadline else "evicted"] += 1
+                changes.counts["expired" if event.timestamp <= deadline else "evicted"] += 1
         labels = self.labels.drop(labels_before)
         changes.counts["unmatched"] += sum(not label.is_matched for label in labels)
         held = chain(self.events.values(), self.labels.values())
@@ -158,5 +173,6 @@ class Window:
         return Cut(self.partition, at, events_before, labels_before, replay_from)
 
     def repeat(self, cut: Cut) -> None:
+        """Make a recorded cut again, in a replay."""
         self.events.drop(cut.events_before)
         self.labels.drop(cut.labels_before)

@@ -29,6 +29,8 @@ class CheckpointError(StreamNBError):
 
 
 class Checkpoints:
+    """The reader and writer of one checkpoint file and its dated copies."""
+
     def __init__(self, path: Path, settings: WorkerSettings) -> None:
         self._path, self._settings = Path(path), settings
         self._saved_position = -1
@@ -37,6 +39,7 @@ class Checkpoints:
         self.saved_at = 0.0
 
     def read(self) -> Checkpoint | None:
+        """The file's ledger and model, or None if there is no file."""
         try:
             model, place = load_with_place(self._path)
             return Ledger.from_place(place, str(self._path)), model
@@ -52,6 +55,7 @@ class Checkpoints:
             ) from None
 
     def check_owner(self, ledger: Ledger, group: str, topic: str, topic_id: str) -> None:
+        """Raise CheckpointError unless the ledger is of this group and model topic."""
         if ledger.group != group:
             raise CheckpointError(
                 f'{self._path} is the checkpoint of group "{ledger.group}", not "{group}"; name '
@@ -64,6 +68,7 @@ class Checkpoints:
             )
 
     def save_if_due(self, fold: Fold) -> None:
+        """Save if --checkpoint-every has passed. A failure is only logged."""
         if time.monotonic() - self._tried_at >= self._settings.checkpoint_every:
             try:
                 self.save(fold)
@@ -72,6 +77,7 @@ class Checkpoints:
                 log.error("%s", error)
 
     def save(self, fold: Fold) -> None:
+        """Write the committed model and its place, if the place has moved."""
         self._tried_at = time.monotonic()
         if fold.replica and fold.ledger.position != self._saved_position:
             data = fold.replica.committed.to_bytes(fold.place().to_place())

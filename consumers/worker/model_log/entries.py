@@ -80,7 +80,7 @@ _PIECES: Versioned[Piece] = Versioned(upgrades.PIECE, Piece)
 
 
 def pieces_of(entry: Entry) -> Iterator[bytes]:
-    """The entry as it is now, whenever the pieces are taken."""
+    """The messages that hold an entry. It is encoded at once, so it may change afterwards."""
     data = _ENTRIES[entry.kind].encode(entry)
     name, kind, size = secrets.token_hex(8), entry.kind, PIECE_BYTES
     replaced = (
@@ -107,6 +107,7 @@ def _malformed(origin: str, fault: object) -> ModelFileError:
 
 
 def read_piece(message: bytes | None, origin: str) -> Piece:
+    """The piece in a message of this release or an earlier one. `origin` names it in errors."""
     body = memoryview(message or b"")[4:]
     if not message or zlib.crc32(body).to_bytes(4, "little") != message[:4]:
         raise _malformed(origin, "its checksum does not match")
@@ -117,7 +118,7 @@ def read_piece(message: bytes | None, origin: str) -> Piece:
 
 
 @dataclass(slots=True)
-class Gathered:
+class RawEntry:
     """The pieces of one entry that have been read so far."""
 
     kind: Kind
@@ -127,6 +128,7 @@ class Gathered:
     parts: list[bytes] = field(default_factory=list)
 
     def decode(self, origin: str) -> Entry:
+        """The entry, once all its pieces have been read."""
         try:
             return _ENTRIES[self.kind].decode(b"".join(self.parts), origin)
         except ValueError as error:
@@ -138,24 +140,28 @@ class Assembler:
 
     def __init__(self, kept: tuple[Kind, ...]) -> None:
         self._kept = kept
-        self._unfinished: dict[str, Gathered] = {}
+        self._unfinished: dict[str, RawEntry] = {}
 
     def expects(self, piece: Piece) -> bool:
-        """False for a piece whose entry began before reading did, or has lost a piece."""
-        gathered = self._unfinished.get(piece.entry)
-        if gathered is None:
-            return piece.index == 0
-        return (piece.index, piece.kind) == (gathered.count, gathered.kind)
+        """Whether the piece is the next of its entry.
 
-    def add(self, piece: Piece, offset: int) -> Gathered | None:
+        It is not if its entry began before reading did, or has lost a piece.
+        """
+        raw = self._unfinished.get(piece.entry)
+        if raw is None:
+            return piece.index == 0
+        return (piece.index, piece.kind) == (raw.count, raw.kind)
+
+    def add(self, piece: Piece, offset: int) -> RawEntry | None:
         """Take an expected piece. Returns its entry once that is whole."""
-        gathered = self._unfinished.setdefault(piece.entry, Gathered(piece.kind, offset))
-        gathered.count += 1
-        gathered.size += len(piece.data)
+        raw = self._unfinished.setdefault(piece.entry, RawEntry(piece.kind, offset))
+        raw.count += 1
+        raw.size += len(piece.data)
         if piece.kind in self._kept:
-            gathered.parts.append(piece.data)
+            raw.parts.append(piece.data)
         return self._unfinished.pop(piece.entry) if piece.is_last else None
 
     def earliest_needed(self, otherwise: int) -> int:
+        """The offset of the first piece of the oldest unfinished entry that is kept."""
         starts = (each.first_offset for each in self._unfinished.values() if each.parts)
         return min(starts, default=otherwise)

@@ -9,7 +9,7 @@ from consumers.worker.model_log.entries import (
     Assembler,
     Declaration,
     Delta,
-    Gathered,
+    RawEntry,
     Snapshot,
     read_piece,
 )
@@ -23,7 +23,7 @@ from stream_nb.storage.upgrades import NewerFormatError
 _ENTRY_COST = 4096
 
 
-def starting_point(whole: Gathered, offset: int, origin: str) -> tuple[Ledger, Model | None]:
+def starting_point(whole: RawEntry, offset: int, origin: str) -> tuple[Ledger, Model | None]:
     """What a base or a snapshot holds. Its last piece lies at `offset`."""
     entry = whole.decode(origin)
     assert isinstance(entry, Snapshot)
@@ -34,6 +34,8 @@ def starting_point(whole: Gathered, offset: int, origin: str) -> tuple[Ledger, M
 
 
 class Fold:
+    """The model and the ledger that result from applying the model topic's entries in order."""
+
     def __init__(self, ledger: Ledger, model: Model | None) -> None:
         self.ledger = ledger
         try:
@@ -49,6 +51,7 @@ class Fold:
         self._assembler = Assembler(kept=("declaration", "delta"))
 
     def add(self, message: bytes | None, offset: int, origin: str) -> None:
+        """Take the next message, and apply its entry if that is now whole and not yet covered."""
         piece, ledger = read_piece(message, origin), self.ledger
         is_new = offset >= ledger.position
         if not self._assembler.expects(piece):
@@ -67,6 +70,7 @@ class Fold:
         self.pass_to(offset + 1)
 
     def pass_to(self, offset: int) -> None:
+        """Move on to an offset, as over transaction markers."""
         self.cursor = max(self.cursor, offset)
         self.ledger.position = max(self.ledger.position, offset)
 
@@ -97,7 +101,10 @@ class Fold:
             )
 
     def forget_uncommitted(self) -> None:
-        """If one of this worker's deltas still turns up, it is folded like any other's."""
+        """Drop this worker's learning that has not been folded.
+
+        If one of this worker's deltas still turns up, it is folded like any other's.
+        """
         self.writer = secrets.token_hex(8)
         if self.replica:
             self.replica.discard()
@@ -108,5 +115,6 @@ class Fold:
         return msgspec.structs.replace(self.ledger, read_from=read_from)
 
     def snapshot(self) -> Snapshot:
+        """The committed model and its place, as an entry."""
         model = self.replica.committed.to_bytes() if self.replica else b""
         return Snapshot(self.place(), model)

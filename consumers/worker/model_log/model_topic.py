@@ -15,9 +15,9 @@ from consumers.kafka.client import (
     Polled,
     TransientError,
 )
-from consumers.kafka.reading import POLL_LIMIT, STALL, batches_until
+from consumers.kafka.reading import POLL_LIMIT, STALL_TIMEOUT, batches_until
 from consumers.kafka.topics import TopicError, reach, require
-from consumers.worker.ledger import NEW_GROUP, GapError, HistoryError, Ledger, once_settled
+from consumers.worker.ledger import NEW_GROUP, GapError, HistoryError, Ledger, retry_on_gap
 from consumers.worker.model_log.entries import Assembler, read_piece
 from consumers.worker.model_log.fold import Fold, starting_point
 from consumers.worker.settings import model_topic_of
@@ -28,19 +28,22 @@ log = logging.getLogger(__name__)
 
 
 class ModelTopic:
-    """`pulse` is called during long reads. It may raise to end one."""
+    """A reader of one group's model topic, and the fold of what it has read.
+
+    `on_progress` is called during long reads. It may raise to end one.
+    """
 
     fold: Fold
 
     def __init__(
-        self, client: Client, admin: Admin, group: str, reader: str, pulse: Callable[[], None]
+        self, client: Client, admin: Admin, group: str, reader: str, on_progress: Callable[[], None]
     ) -> None:
         self.group = group
         self.name = model_topic_of(group)
         self.partition = Partition(self.name, 0)
         self.id = require(admin, self.name, f'has group "{group}" ever run on this cluster?').id
         self._admin = admin
-        self._pulse = pulse
+        self._on_progress = on_progress
         self._consumer = client.consumer(reader)
         self._must_seek = True
 
@@ -49,7 +52,7 @@ class ModelTopic:
         topic's own base or snapshot. False if the group has not been seeded.
         """
         start = self._offset(EARLIEST)
-        end = once_settled(lambda: self._end(checkpoint[0].position if checkpoint else 0))
+        end = retry_on_gap(lambda: self._end(checkpoint[0].position if checkpoint else 0))
         found = checkpoint if checkpoint and checkpoint[0].read_from >= start else None
         found_here = found or self._first_whole_model(start, end)
         if found_here is None:
@@ -90,7 +93,7 @@ class ModelTopic:
         """Fold what has arrived, without waiting."""
         self._fold_all(self._consumer.poll(POLL_LIMIT, 0))
 
-    def catch_up(self, patience: float = STALL) -> None:
+    def catch_up(self, timeout: float = STALL_TIMEOUT) -> None:
         """Fold everything written so far, waiting for open transactions to end."""
         if self._must_seek:
             if self.fold.cursor < self._offset(EARLIEST):
@@ -98,19 +101,22 @@ class ModelTopic:
                 self.load()
             self._consumer.seek({self.partition: self.fold.cursor})
             self._must_seek = False
-        for batch in self._batches(self.fold.cursor, self._offset(LATEST), patience):
+        for batch in self._batches(self.fold.cursor, self._offset(LATEST), timeout):
             self._fold_all(batch)
 
-    def catch_up_past_trims(self, patience: float = STALL) -> None:
-        """For a reader with no work in hand, whose fold may therefore be replaced."""
+    def catch_up_past_trims(self, timeout: float = STALL_TIMEOUT) -> None:
+        """Catch up, loading the snapshot if a trim overtakes the reader.
+
+        That replaces the fold, so it is only for a reader with no work in hand.
+        """
         while True:
             try:
-                return self.catch_up(patience)
+                return self.catch_up(timeout)
             except OffsetLostError:
-                self.doubt()
+                self.invalidate_position()
 
-    def doubt(self) -> None:
-        """After a failure: a poll may have been lost, so the next catch-up seeks first."""
+    def invalidate_position(self) -> None:
+        """Make the next catch-up seek first, since a failure may have lost a poll."""
         self._must_seek = True
 
     def _fold_all(self, batch: Polled) -> None:
@@ -118,20 +124,25 @@ class ModelTopic:
             self.fold.add(batch.values[row], offset, batch.origin(row))
         self.fold.pass_to(batch.positions.get(self.partition, 0))
 
-    def _batches(self, position: int, end: int, patience: float = STALL) -> Iterator[Polled]:
-        return batches_until(self._consumer, self.partition, position, end, self._pulse, patience)
+    def _batches(self, position: int, end: int, timeout: float = STALL_TIMEOUT) -> Iterator[Polled]:
+        return batches_until(
+            self._consumer, self.partition, position, end, self._on_progress, timeout
+        )
 
     def _offset(self, which: int) -> int:
         return self._admin.offsets([self.partition], which)[self.partition]
 
     def close(self) -> None:
+        """Close the consumer."""
         self._consumer.close()
 
 
 @dataclass(frozen=True)
 class ModelTopics:
-    """A group's `own` topic records what it has covered. `answering` holds the model that it
-    answers with: the same topic, unless it follows another group.
+    """The model topics that a worker reads.
+
+    A group's `own` topic records what it has covered. `answering` holds the model that it answers
+    with: the same topic, unless it follows another group.
     """
 
     own: ModelTopic
@@ -139,19 +150,23 @@ class ModelTopics:
 
     @property
     def each(self) -> tuple[ModelTopic, ...]:
+        """The one or two distinct topics."""
         return (self.own,) if self.answering is self.own else (self.own, self.answering)
 
     @property
     def replica(self) -> Replica:
+        """The replica that answers."""
         replica = self.answering.fold.replica
         assert replica is not None
         return replica
 
     @property
     def topic_ids(self) -> dict[str, str]:
+        """The id that each topic must still have, for the model's offsets to apply."""
         return self.own.fold.ledger.topic_ids | {self.answering.name: self.answering.id}
 
     def close(self) -> None:
+        """Close each topic's consumer."""
         for topic in self.each:
             topic.close()
 

@@ -13,13 +13,17 @@ from consumers.worker.settings import WorkerSettings
 _PIECES_AT_A_TIME = 8  # Short transactions: an open one holds up every reader.
 
 
-def instalments(entry: Entry) -> Iterator[list[bytes]]:
+def piece_batches(entry: Entry) -> Iterator[list[bytes]]:
+    """An entry's pieces, in batches that each make one transaction."""
     pieces = pieces_of(entry)
     return iter(lambda: list(islice(pieces, _PIECES_AT_A_TIME)), [])
 
 
 class Snapshots:
-    """One worker of the group does this, a little after each commit, so that answers flow on."""
+    """The writer of a model topic's snapshots, which also trims what they replace.
+
+    One worker of the group does this, a little after each commit, so that answers flow on.
+    """
 
     def __init__(
         self,
@@ -35,12 +39,13 @@ class Snapshots:
         self._planned_trim: tuple[int, float] | None = None
 
     def advance(self) -> None:
+        """Take one step: begin or go on with a snapshot, and make a trim that is due."""
         fold = self._topic.fold
         # Snapshots then add at most half to what is written, and start-up reads a few models.
         worthwhile = max(self._settings.snapshot_after, 2 * fold.ledger.snapshot_size)
         backlog = fold.ledger.replay_cost - fold.ledger.replaced_cost
         if self._unwritten is None and backlog >= worthwhile:
-            self._unwritten = instalments(fold.snapshot())
+            self._unwritten = piece_batches(fold.snapshot())
         if self._unwritten is not None:
             if pieces := next(self._unwritten, None):
                 self._publish(pieces)
@@ -54,11 +59,14 @@ class Snapshots:
             self._trim(self._planned_trim[0])
 
     def abandon(self) -> None:
-        """Readers ignore a snapshot that has no last piece, and a later trim removes it."""
+        """Give up the snapshot that is being written.
+
+        Readers ignore a snapshot that has no last piece, and a later trim removes it.
+        """
         self._unwritten = None
 
     def finish(self) -> None:
-        """At a clean exit, so that short runs keep the topic bounded too."""
+        """Complete a due snapshot and trim, so that short runs keep the topic bounded too."""
         self.advance()
         while self._unwritten is not None:
             self.advance()

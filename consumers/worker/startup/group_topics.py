@@ -11,7 +11,8 @@ _KEEP_EVERYTHING = {"cleanup.policy": "delete", "retention.ms": "-1", "retention
 # Trimming frees disk a whole segment at a time.
 _TRIMMED = _KEEP_EVERYTHING | {"segment.bytes": str(16 << 20)}
 # For topics that hold input messages, uncompressed: the largest record, and then some.
-_ROOMY = {"max.message.bytes": str(32 << 20)}
+_LARGE_MESSAGES = {"max.message.bytes": str(32 << 20)}
+# Kafka's default `max.message.bytes`, for a broker that does not say.
 _KAFKA_MESSAGE_BYTES = 1 << 20
 
 
@@ -23,10 +24,10 @@ def prepare_topics(admin: Admin, settings: WorkerSettings) -> dict[str, Topic]:
     _ensure_lasting(admin, settings.model_topic, 1, _TRIMMED)
     if settings.label_topic:
         join = settings.join_topic
-        read[join] = _ensure_lasting(admin, join, partitions, _TRIMMED | _ROOMY)
+        read[join] = _ensure_lasting(admin, join, partitions, _TRIMMED | _LARGE_MESSAGES)
     if settings.output:
         ensure(admin, settings.output, partitions)
-    ensure(admin, settings.dead_letters, 1, _ROOMY)
+    ensure(admin, settings.dead_letters, 1, _LARGE_MESSAGES)
     return read
 
 
@@ -42,13 +43,15 @@ def _ensure_lasting(admin: Admin, name: str, partitions: int, wanted: Mapping[st
     return topic
 
 
-def room_in(admin: Admin, topic: str) -> int:
+def payload_limit(admin: Admin, topic: str) -> int:
     """How many bytes of an input message fit in a message of this topic, with what is added."""
     limit = int(admin.config(topic).get("max.message.bytes", _KAFKA_MESSAGE_BYTES))
+    # The rest is for what is added: an answer's probabilities, or a dead letter's headers.
     return limit - min(limit // 2, 64 << 10)
 
 
 def check_identities(admin: Admin, topic_ids: Mapping[str, str]) -> None:
+    """Raise HistoryError if a topic is gone, or no longer has its known id."""
     for name, known in topic_ids.items():
         found = find(admin, name)
         if found is None or found.id != known:

@@ -25,6 +25,7 @@ def new_base(
     model_topic_id: str,
     choice: ModelChoice,
 ) -> Base:
+    """The first entry of a new group's model topic. `read` holds the topics that it reads."""
     model, place = _first_model(settings, choice)
     if model is not None and settings.default_label is not None:
         _check_spelling(settings.default_label, model)

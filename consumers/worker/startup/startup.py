@@ -8,28 +8,31 @@ from dataclasses import dataclass
 from consumers.kafka.client import Admin, Client, Topic, TransientError
 from consumers.kafka.topics import TopicError
 from consumers.model_choice import ModelChoice
-from consumers.worker.ledger import NEW_GROUP, GapError, once_settled
+from consumers.worker.ledger import NEW_GROUP, GapError, retry_on_gap
 from consumers.worker.model_log.checkpoints import Checkpoint, Checkpoints
 from consumers.worker.model_log.model_topic import ModelTopic, ModelTopics
-from consumers.worker.model_log.snapshots import instalments
+from consumers.worker.model_log.snapshots import piece_batches
 from consumers.worker.settings import WorkerSettings, model_topic_of
 from consumers.worker.startup.group_topics import check_identities, prepare_topics
 from consumers.worker.startup.seeding import new_base
 from consumers.worker.transaction import Transaction
 from stream_nb.errors import OptionError
 
-_FOLLOWERS_PATIENCE = 15.0
+# Long enough for a group that was started at the same moment to write its base.
+_FOLLOW_TIMEOUT = 15.0
 
 
 @dataclass(frozen=True)
 class Startup:
+    """The steps that take a worker from its settings to a model that is up to date."""
+
     client: Client
     admin: Admin
     settings: WorkerSettings
     transaction: Transaction
     checkpoints: Checkpoints | None
     choice: ModelChoice
-    pulse: Callable[[], None]
+    on_progress: Callable[[], None]
 
     def open(self) -> ModelTopics:
         """Load the model, seeding the group first if it is new. It is safe to try again."""
@@ -38,7 +41,7 @@ class Startup:
         with ExitStack() as undo:
 
             def topic_of(group: str) -> ModelTopic:
-                topic = ModelTopic(self.client, self.admin, group, settings.group, self.pulse)
+                topic = ModelTopic(self.client, self.admin, group, settings.group, self.on_progress)
                 return undo.enter_context(closing(topic))
 
             follow = settings.follow
@@ -53,7 +56,7 @@ class Startup:
                     has_run = bool(consumer.committed(read[settings.input].partitions))
                 # Offsets first: a worker that started alongside may have seeded since the load.
                 if has_run:
-                    once_settled(lambda: self._reload(own))
+                    retry_on_gap(lambda: self._reload(own))
                 elif not own.load():
                     self._seed(own, read)
 
@@ -73,8 +76,8 @@ class Startup:
 
     def _seed(self, own: ModelTopic, read: dict[str, Topic]) -> None:
         base = new_base(self.client, self.admin, self.settings, read, own.id, self.choice)
-        for pieces in instalments(base):
-            self.pulse()
+        for pieces in piece_batches(base):
+            self.on_progress()
             self.transaction.publish(pieces)
         if not own.load():
             raise TransientError(f"{own.name} does not show the group's base yet")
@@ -83,7 +86,7 @@ class Startup:
         self, group: str, topic_of: Callable[[str], ModelTopic], checkpoint: Checkpoint | None
     ) -> ModelTopic:
         """The group may have been started at the same moment as its followers."""
-        deadline = time.monotonic() + _FOLLOWERS_PATIENCE
+        deadline = time.monotonic() + _FOLLOW_TIMEOUT
         while not self.admin.describe(model_topic_of(group)) and time.monotonic() < deadline:
             self._pause()
         topic = topic_of(group)
@@ -95,7 +98,7 @@ class Startup:
         return topic
 
     def _pause(self) -> None:
-        self.pulse()
+        self.on_progress()
         time.sleep(0.2)
 
     def _check_owner(self, checkpoint: Checkpoint | None, topic: ModelTopic) -> None:

@@ -8,7 +8,7 @@ from consumers.kafka import CLIENTS, Properties, connect
 from consumers.kafka.client import (
     EARLIEST,
     LATEST,
-    NameTakenError,
+    FencedInstanceError,
     OffsetLostError,
     Partition,
     RefusedError,
@@ -169,7 +169,7 @@ def test_a_static_member_learns_that_it_is_fenced_with_logging_off(
     joined(first, name)
     with silenced("disable"):
         joined(second, name)
-        with pytest.raises(NameTakenError):
+        with pytest.raises(FencedInstanceError):
             eventually(lambda: first.poll(1, 0.1), patience=30)
 
 

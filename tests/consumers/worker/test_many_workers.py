@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from consumers.kafka.client import NameTakenError
+from consumers.kafka.client import FencedInstanceError
 from consumers.kafka.topics import TopicError
 from consumers.worker.startup import startup
 from stream_nb import NaiveBayes, load
@@ -76,7 +76,7 @@ def test_a_follower_answers_with_the_leaders_model_and_learns_nothing(scene, mon
     follower = {"group": f"{scene.group}-f", "input": f"{scene.group}.asked", "follow": scene.group}
     question = scene.traffic.record(labelled=1)
     scene.send([question], follower["input"])
-    monkeypatch.setattr(startup, "_FOLLOWERS_PATIENCE", 0)
+    monkeypatch.setattr(startup, "_FOLLOW_TIMEOUT", 0)
     with pytest.raises(TopicError, match="ever run"):
         scene.run(**follower)
 
@@ -100,7 +100,7 @@ def test_a_follower_answers_with_the_leaders_model_and_learns_nothing(scene, mon
 
 
 def test_a_follower_waits_for_a_group_that_is_only_just_starting(scene, monkeypatch):
-    monkeypatch.setattr(startup, "_FOLLOWERS_PATIENCE", 100)
+    monkeypatch.setattr(startup, "_FOLLOW_TIMEOUT", 100)
     scene.feed(100)
     follower = scene.start(group=f"{scene.group}-f", follow=scene.group)
     time.sleep(3)
@@ -127,7 +127,7 @@ def test_a_worker_whose_name_is_taken_exits(scene):
     second = scene.start()
     scene.feed(100)
     loser = eventually(lambda: next((each for each in (first, second) if each.has_ended), None))
-    with pytest.raises(NameTakenError):
+    with pytest.raises(FencedInstanceError):
         loser.wait()
     winner = second if loser is first else first
     scene.feed(100)

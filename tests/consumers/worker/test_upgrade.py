@@ -16,7 +16,7 @@ from consumers.worker.model_log.entries import (
     Assembler,
     Declaration,
     Delta,
-    Gathered,
+    RawEntry,
     pieces_of,
     read_piece,
 )
@@ -163,7 +163,7 @@ def test_data_from_a_newer_release_says_so_and_nothing_else(tmp_path):
     with pytest.raises(NewerFormatError, match=newer):
         records.unpacked(msgspec.msgpack.encode([JOIN_RECORD.version + 1, "anything"]), "t")
     with pytest.raises(NewerFormatError, match=newer):
-        Gathered("delta", 0, parts=[msgspec.msgpack.encode([ENTRY.version + 1])]).decode("t")
+        RawEntry("delta", 0, parts=[msgspec.msgpack.encode([ENTRY.version + 1])]).decode("t")
     new_model().save(path := tmp_path / "newer.nb", {"format": PLACE.version + 1})
     with pytest.raises(NewerFormatError, match=newer):
         Checkpoints(path, WorkerSettings(group="g", input="in")).read()

@@ -169,7 +169,9 @@ def test_a_half_life_in_time_follows_the_messages_timestamps(scene):
     scene.feed(0)
     producer, hour = scene.wire.producer(scene.input), 3_600_000
     now = int(time.time() * 1000)
-    for stamp in [now - 2 * hour] * 4 + [now - hour, now]:
-        producer.produce(scene.input, b'{"amount": 1, "label": "a"}', partition=0, timestamp=stamp)
+    for timestamp in [now - 2 * hour] * 4 + [now - hour, now]:
+        producer.produce(
+            scene.input, b'{"amount": 1, "label": "a"}', partition=0, timestamp=timestamp
+        )
     producer.flush()
     assert scene.run(model=new_model(half_life="1h")).model.class_count_ == pytest.approx([2.5])

@@ -61,9 +61,9 @@ def test_a_worker_is_live_before_it_is_ready(status, url):
 
 
 def test_a_stuck_worker_is_not_live(status, url):
-    status._pulse_at = time.monotonic() - 3600
+    status._alive_at = time.monotonic() - 3600
     assert code_of(f"{url}/live") == 503
-    status.pulse()
+    status.mark_alive()
     assert code_of(f"{url}/live") == 200
 
 
