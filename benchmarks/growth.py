@@ -7,8 +7,10 @@ import numpy as np
 
 from benchmarks.results import Row, show
 from benchmarks.timing import interleaved
+from consumers.step import Step, StepSettings
 from stream_nb import BernoulliNB, ComplementNB, NaiveBayes
 from stream_nb.models import from_bytes
+from stream_nb.records.table import from_records
 from stream_nb.replica import Replica
 
 
@@ -46,6 +48,8 @@ def _operations(size: Size) -> dict[str, Callable[[], Any]]:
     complement, bernoulli = taught(ComplementNB(), texts), taught(BernoulliNB(), texts)
     replica, saved, other = Replica(model.copy()), model.to_bytes(), model.copy()
 
+    bad_rows = from_records([{"x": 1e200, "label": 0}] * size.records)
+
     def commit() -> None:
         replica.live.test_then_train(X, y)
         replica.fold(replica.take_delta(), own=True)
@@ -58,6 +62,9 @@ def _operations(size: Size) -> dict[str, Callable[[], Any]]:
         "the same, `BernoulliNB` on the text": lambda: bernoulli.test_then_train(texts, y),
         "learn and `unlearn`": lambda: model.partial_fit(X, y).unlearn(X, y),
         "`explain`, 100 records": lambda: list(map(model.explain, X[:100])),
+        "refusing rows that would each decide a kind": lambda: Step(
+            NaiveBayes(), StepSettings()
+        ).run(bad_rows),
         "`merge`": lambda: model.merge(other),
         "save": lambda: model.to_bytes(),
         "load": lambda: from_bytes(saved),

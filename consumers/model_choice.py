@@ -26,12 +26,7 @@ class ModelChoice:
     @classmethod
     def exactly(cls, model: Model) -> Self:
         """The choice of this very model, with all its options."""
-        given = msgspec.to_builtins(model.options)
-        # Release 0.1 stored neither of these, and its groups must take the model that began them.
-        del given["force_alpha"]
-        if model.options.preset == "complement":
-            del given["prior"]
-        return cls(given, model)
+        return cls(msgspec.to_builtins(model.options), model)
 
     def build(self) -> Model:
         """The model for a run that has no stored one."""
@@ -66,11 +61,4 @@ class ModelChoice:
         return stored
 
     def _over(self, stored: Options) -> Options:
-        from stream_nb.views.counted import LEAST_ALPHA
-
-        wanted = Options.of(**(msgspec.to_builtins(stored) | self.given))
-        # Release 0.1 stored a tiny alpha as it was given, and not as it was raised.
-        is_raised = stored.preset not in (None, "gaussian") and not stored.force_alpha
-        if is_raised and wanted.smoothing == LEAST_ALPHA > float(stored.smoothing):
-            return msgspec.structs.replace(wanted, smoothing=stored.smoothing)
-        return wanted
+        return Options.of(**(msgspec.to_builtins(stored) | self.given))

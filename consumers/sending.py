@@ -10,7 +10,7 @@ import msgspec
 from consumers.kafka.client import Client
 from consumers.kafka.topics import ensure, reach
 from stream_nb.errors import InputError, StreamNBError
-from stream_nb.records.table import dig
+from stream_nb.records.paths import dig
 from stream_nb.wording import shown
 
 _TICKS_A_SECOND = 100  # A paced feed looks even, and each sleep is long enough to be kept.

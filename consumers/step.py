@@ -13,8 +13,9 @@ from stream_nb.encoding.batch import Batch
 from stream_nb.errors import OptionError
 from stream_nb.kernels.arrays import Floats, Ints
 from stream_nb.model import Model, Swept
-from stream_nb.records.labels import Label, label_key
+from stream_nb.records.labels import Label, check_distinct, label_key
 from stream_nb.records.table import Table
+from stream_nb.records.values import is_gap
 from stream_nb.replica import Replica
 from stream_nb.wording import abridged, shown
 
@@ -38,6 +39,10 @@ class StepSettings:
     def __post_init__(self) -> None:
         if self.id in ("", self.label):
             raise OptionError("--id must name a field, and not the label's")
+        try:
+            check_distinct(self.classes)
+        except ValueError as error:
+            raise OptionError(f"--classes: {error}") from None
         shares = list((self.prior or {}).values())
         if min(shares, default=1) <= 0 or sum(shares) > 1 + 1e-9:
             raise OptionError("each --prior must be over 0, and together at most 1")
@@ -47,19 +52,23 @@ class StepSettings:
         """The fields that are never features."""
         return (self.label,) if self.id is None else (self.label, self.id)
 
-    def checked(self, label: Any) -> Label | None:
+    def checked(self, label: Any, model: Model | None = None) -> Label | None:
         """The label, or None for a missing one. Raises ValueError if it cannot be a class."""
-        key = label_key(label)
-        if key is not None and self.classes and key not in self._class_keys:
+        if (key := label_key(label)) is None or key in self._class_keys:
+            return None if key is None else label
+        if is_gap(label) and not (model and model.has_class(label)):
+            return None
+        if self.classes:
             allowed = abridged(self.classes, 10)
             raise ValueError(f"label {shown(label)} is not one of --classes ({allowed})")
-        return None if key is None else label
+        return label  # type: ignore[no-any-return]
 
-    def refusals(self, labels: list[Any]) -> dict[int, str]:
+    def refusals(self, labels: list[Any], model: Model) -> dict[int, str]:
+        """The rows whose labels cannot be classes, and why."""
         refused = {}
         for row, label in enumerate(labels):
             try:
-                self.checked(label)
+                self.checked(label, model)
             except ValueError as error:
                 refused[row] = str(error)
         return refused
@@ -71,7 +80,7 @@ class StepSettings:
 
 @dataclass(slots=True)
 class Outcome:
-    """Apart from `refused`, everything has one entry for each of `rows`."""
+    """What a step made of a table. Apart from `refused`, everything is for each of `rows`."""
 
     refused: dict[int, str]
     rows: Ints  # The table's rows that were accepted.
@@ -98,6 +107,8 @@ class Outcome:
 
 
 class Step:
+    """Answers and learns tables with one model, setting aside the rows that cannot be used."""
+
     def __init__(self, model: Model | Replica, settings: StepSettings) -> None:
         self.settings = settings
         self._source = model
@@ -106,6 +117,7 @@ class Step:
 
     @property
     def model(self) -> Model:
+        """The model that answers and learns."""
         return self._source.live if isinstance(self._source, Replica) else self._source
 
     def new_kinds(
@@ -136,8 +148,8 @@ class Step:
             return model.prepare(table, reserved=reserved)
         labels = table.raw(self.settings.label) if labels is None else labels
         if self.settings.classes:
-            table = replace(table, refused=self.settings.refusals(labels) | table.refused)
-        return model.prepare(table, labels, times=times, reserved=reserved)
+            table = replace(table, refused=self.settings.refusals(labels, model) | table.refused)
+        return model.prepare(table, labels, times, reserved, self.settings.classes)
 
     def run(
         self,

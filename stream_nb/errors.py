@@ -9,6 +9,10 @@ class InputError(StreamNBError, ValueError):
     """A record or file cannot be used. The model is unchanged."""
 
 
+class UnknownFieldsError(InputError):
+    """A record that is only to be answered has values, but none of the model's fields."""
+
+
 class OptionError(StreamNBError, ValueError):
     """Options are invalid, or contradict each other or a stored model. The exit code is 2."""
 

@@ -1,9 +1,11 @@
 """The methods that every model has."""
 
 import copy
+import functools
 import os
+import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Concatenate, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -13,6 +15,7 @@ from stream_nb.encoding.batch import Batch
 from stream_nb.engine.calibration import FORMS
 from stream_nb.engine.core import Core
 from stream_nb.engine.evidence import Evidence
+from stream_nb.engine.interrupts import uninterrupted
 from stream_nb.engine.priors import WEIGHT
 from stream_nb.engine.rows import RowLane
 from stream_nb.errors import InputError
@@ -20,13 +23,15 @@ from stream_nb.kernels.arrays import Floats, Ints
 from stream_nb.kinds import Kind
 from stream_nb.limits import MAX_CLASSES
 from stream_nb.options import Options
-from stream_nb.records.labels import Label, label_array
+from stream_nb.records.labels import Label, check_distinct, label_array
 from stream_nb.records.table import Table, as_table, one_row
+from stream_nb.records.values import is_gap_word, plain
 from stream_nb.storage import model_file
 from stream_nb.storage.atomic import replacing
 from stream_nb.storage.model_file import Place
 from stream_nb.storage.sealing import sealed, unsealed
 from stream_nb.views.correlated import Correlated
+from stream_nb.wording import shown
 
 
 class Swept(NamedTuple):
@@ -38,27 +43,59 @@ class Swept(NamedTuple):
     explain: Callable[[int, int | None], Explanation]
 
 
+type _Method[M, **Arguments, Result] = Callable[Concatenate[M, Arguments], Result]
+
+
+def _reads[M: Model, **A, R](method: _Method[M, A, R]) -> _Method[M, A, R]:
+    """For a method that must not see half of another thread's learning."""
+
+    @functools.wraps(method)
+    def locked(model: M, /, *arguments: A.args, **named: A.kwargs) -> R:
+        with model._lock:
+            return method(model, *arguments, **named)
+
+    return locked
+
+
+def _uninterrupted[R](work: Callable[[], R], *locks: Any) -> R:
+    # A signal's handler or a debugger may have cut in while this thread held a lock.
+    return work() if any(lock._is_owned() for lock in locks) else uninterrupted(work)
+
+
+def _changes[M: Model, **A, R](method: _Method[M, A, R]) -> _Method[M, A, R]:
+    """For a method that must happen wholly or not at all, and one at a time."""
+    locked = _reads(method)
+
+    @functools.wraps(method)
+    def whole(model: M, /, *arguments: A.args, **named: A.kwargs) -> R:
+        return _uninterrupted(lambda: locked(model, *arguments, **named), model._lock)
+
+    return whole
+
+
 class Model:
     """A Naive Bayes classifier whose answers do not depend on how the stream is cut into batches.
 
     `X` is an array, a sparse matrix, a pandas or polars frame, a list of dicts or a list of
     strings. A method that refuses its input raises `InputError` and changes nothing. Threads
-    may predict together, but learning needs the model to itself.
+    may share a model, and take turns at it. After Ctrl-C a batch is wholly learned, or not at all.
     """
 
     def __init__(self, options: Options) -> None:
         self._start(Core(options))
 
     def _start(self, core: Core) -> None:
-        self._core = core
-        self._rows = RowLane(core)
+        self._lock = threading.RLock()
+        self._core, self._rows = core, RowLane(core)
 
     @classmethod
     def around(cls, core: Core) -> Self:
+        """A model whose state is `core`."""
         model = object.__new__(cls)
         model._start(core)
         return model
 
+    @_reads
     def __getstate__(self) -> bytes:
         """A pickle holds the model file, and so opens in later releases too."""
         return sealed(self._core.dump())
@@ -74,15 +111,19 @@ class Model:
 
     @property
     def options(self) -> Options:
+        """The options that the model was made with."""
         return self._core.options
 
     @property
+    @_reads
     def records(self) -> int:
         """How many records have been learned."""
         return self._core.records
 
     @property
+    @_reads
     def nbytes(self) -> int:
+        """The memory that the statistics take."""
         return self._core.nbytes
 
     @property
@@ -110,6 +151,7 @@ class Model:
         return self._core.schema.unmatched()
 
     @property
+    @_reads
     def class_count_(self) -> Floats:
         """The weight of each class, less what has been forgotten."""
         return self._core.leading.class_counts.state[WEIGHT].take(self._core.order)  # type: ignore[no-any-return]
@@ -125,6 +167,7 @@ class Model:
         return field.kind if field else self.options.kind_of(name)
 
     @property
+    @_reads
     def tuning(self) -> dict[str, str]:
         """The smoothing, calibration and half-life now in use, in words."""
         submodel, tuner = self._core.leading, self._core.leading.tuner
@@ -143,22 +186,26 @@ class Model:
             )
         return tuning
 
+    @_changes
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Forget everything, and learn these records."""
         fresh = Model(self.options).partial_fit(X, y, sample_weight=sample_weight)
-        self._start(fresh._core)
+        self._core, self._rows = fresh._core, fresh._rows
         return self
 
+    @_changes
     def partial_fit(
         self, X: Any, y: Any, classes: Iterable[Label] | None = None, sample_weight: Any = None
     ) -> Self:
         """Learn these records too. Any `classes` are in `classes_` even before they occur."""
-        batch = self._labelled(as_table(X), y, sample_weight)
-        if classes is not None:
-            self._declare(_as_list(classes), batch)
+        declared = [] if classes is None else list(map(plain, _as_list(classes)))
+        batch = self._labelled(as_table(X), y, sample_weight, declared)
+        if declared:
+            self._declare(declared, batch)
         self._core.sweep(batch, scores=False)
         return self
 
+    @_changes
     def test_then_train(self, X: Any, y: Any, sample_weight: Any = None) -> Floats:
         """Predict each record and then learn it, unless its label is None.
 
@@ -167,13 +214,17 @@ class Model:
         """
         return self._core.sweep(self._labelled(as_table(X), y, sample_weight, may_lack_labels=True))
 
+    @_reads
     def predict_proba(self, X: Any) -> Floats:
         """Probabilities of shape (rows, classes)."""
         return self._core.sweep(self._unlabelled(as_table(X)))
 
+    @_reads
     def predict_log_proba(self, X: Any) -> Floats:
+        """Their logarithms, which keep the precision of the very small ones."""
         return self._core.sweep(self._unlabelled(as_table(X)), as_logs=True)
 
+    @_reads
     def predict(self, X: Any) -> np.ndarray[Any, Any]:
         """The likeliest label of each record, or None while nothing has been learned."""
         probabilities = self.predict_proba(X)
@@ -181,6 +232,7 @@ class Model:
             return np.full(len(probabilities), None)
         return self.classes_[probabilities.argmax(axis=1)]
 
+    @_reads
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
         probabilities, labels = self.predict_proba(X), _as_list(y)
@@ -191,26 +243,38 @@ class Model:
         return float(np.average(is_right, weights=sample_weight))
 
     def learn_one(self, x: Any, y: Label, w: float = 1.0) -> None:
-        if not self._rows.learn(x, y, w):
-            self._core.sweep(self._labelled(one_row(x), [y], w), scores=False)
+        """Learn one record, with the weight `w`."""
+        with self._lock:
+            if self._rows.learn(x, y, w):
+                return
+        self._learn_any_row(x, y, w)
+
+    @_changes
+    def _learn_any_row(self, x: Any, y: Label, w: float) -> None:
+        self._core.sweep(self._labelled(one_row(x), [y], w), scores=False)
 
     def predict_proba_one(self, x: Any) -> dict[Label, float]:
         """Each class's probability. Empty while nothing has been learned."""
-        found = self._rows.predict(x) or self._predict_any_row(x)
-        return dict(zip(self._core.classes, found, strict=False))
+        with self._lock:
+            found = self._rows.predict(x) or self._predict_any_row(x)
+            return dict(zip(self._core.classes, found, strict=False))
 
     def predict_one(self, x: Any) -> Label | None:
-        found = self._rows.predict(x) or self._predict_any_row(x)
-        return self._core.classes[found.index(max(found))] if found else None
+        """The likeliest label, or None while nothing has been learned."""
+        with self._lock:
+            found = self._rows.predict(x) or self._predict_any_row(x)
+            return self._core.classes[found.index(max(found))] if found else None
 
     def _predict_any_row(self, x: Any) -> list[float]:
         found = self._core.sweep(self._core.prepare(one_row(x)).or_raise())[0]
         return found.tolist() if self.records else []
 
+    @_reads
     def explain(self, x: Any) -> Explanation:
         """Each field's and word's share of the log-odds between the winner and the runner-up."""
         return self.sweep(self.prepare(one_row(x)).or_raise(), explains=True).explain(0, None)
 
+    @_reads
     def telling_features(self, top: int = 10) -> dict[Label, list[tuple[str, float]]]:
         """For each class, the features that best set it apart, with their strength in nats."""
         submodel = self._core.leading
@@ -227,25 +291,39 @@ class Model:
 
     def merge(self, other: Model) -> Self:
         """Add all that `other` has learned, as if its stream had followed this one's."""
+        # In one order, so that two threads that merge each model into the other cannot deadlock.
+        first, second = sorted((self._lock, other._lock), key=id)
+
+        def locked() -> None:
+            with first, second:
+                self._add(copy.deepcopy(other._core) if other is self else other._core)
+
+        _uninterrupted(locked, first, second)
+        return self
+
+    def _add(self, other: Core) -> None:
         labels = self._core.labels
-        new = sum(labels.find(label) is None for label in other._core.labels.values)
+        new = sum(labels.find(label) is None for label in other.labels.values)
         if new and len(labels) + new > MAX_CLASSES:
             raise InputError(f"cannot merge: there would be over {MAX_CLASSES:,} classes")
-        self._core.merge(copy.deepcopy(other._core) if other is self else other._core)
+        self._core.merge(other)
         for submodel in self._core.submodels:
             if isinstance(correlated := submodel.views.get(Kind.CORRELATED), Correlated):
                 correlated.settle()
-        return self
 
+    @_changes
     def unlearn(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take back records that were learned, with the labels and weights that they had."""
         batch = self._labelled(as_table(X), y, sample_weight)
         taken = self._core.apart(batch)
         self._core.check_removal(taken)
         self._core.subtract(taken)
+        self._core.drop_vacated_fields(taken)
         return self
 
+    @_reads
     def copy(self) -> Self:
+        """A model that has learned the same, and learns on apart."""
         return self.around(copy.deepcopy(self._core))
 
     def with_max_memory(self, max_memory: int) -> Self:
@@ -253,6 +331,7 @@ class Model:
         self._core.options = msgspec.structs.replace(self.options, max_memory=max_memory)
         return self
 
+    @_reads
     def to_bytes(self, place: Place | None = None) -> bytes:
         """The content of a model file. `place` is a program's note of how far it has read."""
         return model_file.dumps(self._core, place)
@@ -263,7 +342,8 @@ class Model:
         with replacing(path) as file:
             file.write(data)
 
-    # The rest is for programs that set bad rows aside and go on, such as the worker.
+    # The rest is for programs that set bad rows aside and go on, such as the worker. They use
+    # a model from one thread, and see to interrupts themselves.
 
     def prepare(
         self,
@@ -271,9 +351,13 @@ class Model:
         labels: Sequence[Any] | None = None,
         times: Floats | None = None,
         reserved: Collection[str] = (),
+        classes: Collection[Label] = (),
     ) -> Batch:
-        """Check and encode a table, and change nothing. `reserved` fields are not features."""
-        return self._core.prepare(table, labels, None, times, reserved)
+        """Check and encode a table, and change nothing.
+
+        `reserved` fields are not features. `classes` are labels, even if they look like gaps.
+        """
+        return self._core.prepare(table, labels, None, times, reserved, classes)
 
     def sweep(
         self,
@@ -314,22 +398,36 @@ class Model:
     def _unlabelled(self, table: Table) -> Batch:
         return self._core.prepare(table).or_raise()
 
-    def _labelled(self, table: Table, y: Any, weights: Any, may_lack_labels: bool = False) -> Batch:
+    def _labelled(
+        self,
+        table: Table,
+        y: Any,
+        weights: Any,
+        declared: Collection[Label] = (),
+        may_lack_labels: bool = False,
+    ) -> Batch:
         labels: Any = y if type(y) is np.ndarray and y.ndim == 1 else _as_list(y)
         if len(labels) != table.size:
             raise InputError(f"there are {table.size:,} rows but {len(labels):,} labels")
-        batch = self._core.prepare(table, labels, weights).or_raise()
+        batch = self._core.prepare(table, labels, weights, declared=declared).or_raise()
         if not may_lack_labels and np.count_nonzero(batch.labels < 0):
             missing = np.flatnonzero((batch.labels < 0) & (batch.weights > 0))
             if len(missing):
-                raise InputError(f"row {missing[0]}: the label is missing")
+                problem = f"row {missing[0]}: the label is missing"
+                if is_gap_word(word := plain(labels[missing[0]])):
+                    problem += f"; if {shown(word)} is a class, name it in partial_fit's classes="
+                raise InputError(problem)
         return batch
 
     def _declare(self, classes: list[Label], batch: Batch) -> None:
         refused: dict[int, str] = {}
-        numbers, new = self._core.labels.encode([*batch.new_labels, *classes], refused)
+        numbers, new = self._core.labels.encode([*batch.new_labels, *classes], refused, bool)
         if refused or numbers.min(initial=0) < 0:
             raise InputError(f"classes: {next(iter(refused.values()), 'a class is missing')}")
+        try:
+            check_distinct(classes)
+        except ValueError as error:
+            raise InputError(f"classes: {error}") from None
         if new or not self._core.labels.declared.issuperset(numbers.tolist()):
             self._core.labels.add(new)
             self._core.labels.declared.update(numbers[len(batch.new_labels) :].tolist())

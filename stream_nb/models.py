@@ -11,10 +11,9 @@ import msgspec
 from stream_nb.engine.core import Core
 from stream_nb.errors import OptionError
 from stream_nb.model import Model
-from stream_nb.options import DEFAULT_MAX_MEMORY, Options
+from stream_nb.options import DEFAULT_MAX_MEMORY, LEAST_ALPHA, Options
 from stream_nb.storage import model_file
 from stream_nb.storage.model_file import Place
-from stream_nb.views.counted import LEAST_ALPHA
 from stream_nb.wording import escaped
 
 Names = str | Iterable[str | int] | None

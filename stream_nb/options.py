@@ -11,9 +11,12 @@ import msgspec
 
 from stream_nb.errors import OptionError
 from stream_nb.kinds import DECLARABLE, PRESETS, Kind
+from stream_nb.wording import escaped, shown
 
 DEFAULT_MAX_MEMORY = 2**30  # Room for a million words, and within a small container's limit.
+LEAST_ALPHA = 1e-10  # With none at all, one unseen word would rule out every class.
 
+_LEAST_FORCED_ALPHA = 1e-100  # Stands for 0. The largest count divided by it is still finite.
 _LEAST_MEMORY = 2**16  # Below it, a model's empty tables would not fit.
 _SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _BYTES = {"": 1, "b": 1} | {
@@ -104,7 +107,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             raise OptionError(f"priors must not be negative and must sum to 1: {self.prior}")
         names = [name for kind in DECLARABLE for name in getattr(self, kind)]
         if twice := sorted({name for name in names if names.count(name) > 1}):
-            raise OptionError(f'field "{twice[0]}" is declared with two kinds')
+            raise OptionError(f"field {shown(twice[0])} is declared with two kinds")
 
     @cached_property
     def declarations(self) -> list[tuple[str, Kind]]:
@@ -141,13 +144,25 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         return (seconds(self.half_life) if isinstance(self.half_life, str) else self.half_life,)
 
     def differences(self, other: Options) -> list[str]:
-        """Each option that differs, in words."""
-        mine, theirs = msgspec.structs.asdict(self), msgspec.structs.asdict(other)
+        """Each option that differs, in words. Degrees of next to no smoothing do not count."""
+        mine, theirs = self._compared(), other._compared()
         return [
             f"{name} is {_worded(mine[name])}, not {_worded(theirs[name])}"
             for name in mine
             if mine[name] != theirs[name]
         ]
+
+    def _compared(self) -> dict[str, Any]:
+        options = msgspec.structs.asdict(self) | {"force_alpha": False}
+        if self.preset not in (None, "gaussian"):
+            options["smoothing"] = max(options["smoothing"], LEAST_ALPHA)
+        return options | {"prior": "uniform"} if self.preset == "complement" else options
+
+    @property
+    def alpha(self) -> float:
+        """What is added to each count, where that is not tuned."""
+        least = _LEAST_FORCED_ALPHA if self.force_alpha else LEAST_ALPHA
+        return 1.0 if self.smoothing == "auto" else max(self.smoothing, least)
 
 
 def covers(pattern: str, name: str) -> bool:
@@ -158,7 +173,7 @@ def covers(pattern: str, name: str) -> bool:
 def _worded(value: Any) -> str:
     if value is None or value == ():
         return "unset"
-    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+    return escaped(",".join(map(str, value)) if isinstance(value, tuple) else str(value))
 
 
 def _plain(value: Any) -> Any:

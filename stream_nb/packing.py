@@ -1,6 +1,7 @@
 """Arrays as they are stored: a bitmap of the cells that are not zero, then those cells."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ _LARGEST = 1e290  # Leaves room for sums, so that what was checked stays finite 
 
 
 def pack(array: np.ndarray[Any, Any]) -> tuple[bytes, bytes]:
+    """An array's stored form. Its shape is not part of that."""
     filled = array != 0
     return np.packbits(filled).tobytes(), array[filled].astype("<f8", copy=False).tobytes()
 
@@ -34,6 +36,18 @@ def unpack(saved: object, *shape: int, least: float = 0.0, most: float = _LARGES
     array = np.zeros(size)
     array[filled] = values
     return array.reshape(shape)
+
+
+def pack_each(names: Iterable[str], arrays: Iterable[Floats]) -> Saved:
+    """Arrays by name, so that their order in the code is no part of the format."""
+    return {name: pack(array) for name, array in zip(names, arrays, strict=True)}
+
+
+def unpack_each(
+    saved: Saved, names: Iterable[str], *shape: int, axis: int = 0, least: float = 0.0
+) -> Floats:
+    """Restore the named arrays, of one shape, and stack them along a new `axis`."""
+    return np.stack([unpack(saved[name], *shape, least=least) for name in names], axis)
 
 
 def unpack_names(saved: object) -> dict[str, int]:

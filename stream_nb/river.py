@@ -1,10 +1,12 @@
 """`NaiveBayes` as a river classifier."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from river import base
 from river.utils.dataframe import into_frame, to_native_frame, to_native_series
 
+from stream_nb.errors import UnknownFieldsError
 from stream_nb.models import NaiveBayes, Names
 from stream_nb.options import DEFAULT_MAX_MEMORY
 
@@ -49,10 +51,18 @@ class NaiveBayesClassifier(base.Classifier):
         self.model.learn_one(x, y, w)
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
-        return self.model.predict_one(x)
+        return self._answer(self.model.predict_one, x)
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        return self.model.predict_proba_one(x)
+        return self._answer(self.model.predict_proba_one, x)
+
+    @staticmethod
+    def _answer[Answer](method: Callable[[Any], Answer], x: dict[Any, Any]) -> Answer:
+        """In river, features come and go, and a record of only new ones gets the prior."""
+        try:
+            return method(x)
+        except UnknownFieldsError:
+            return method({})
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         self.model.partial_fit(X, y, sample_weight=w)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from consumers.cli.options import Command, option_group
-from consumers.files.readers.settings import FORMATS, MISSING, ReadSettings
+from consumers.files.readers.settings import FORMATS, ReadSettings
 
 
 def _separator(_context: object, _option: object, value: str | None) -> str | None:
@@ -25,8 +25,8 @@ def _encoding(_context: object, _option: object, value: str | None) -> str | Non
     return value
 
 
-def _read_settings(missing: tuple[str, ...], **given: Any) -> ReadSettings:
-    return ReadSettings(missing=missing or MISSING, **given)
+def _read_settings(**given: Any) -> ReadSettings:
+    return ReadSettings(**given)
 
 
 _OPTIONS: list[Callable[[Command], Command]] = [
@@ -44,7 +44,7 @@ _OPTIONS: list[Callable[[Command], Command]] = [
         "--missing",
         metavar="TEXT",
         multiple=True,
-        help=f"A cell that means no value. Replaces the usual ones: {' '.join(MISSING)}",
+        help="A cell that means no value. Replaces the usual ones, such as NA, ? and null.",
     ),
 ]
 

@@ -13,7 +13,8 @@ import numpy as np
 
 from consumers.codecs.json_shape import ANYTHING, FAILURES, Shape, form_of
 from stream_nb.limits import MAX_RECORD_BYTES
-from stream_nb.records.table import Table, dig
+from stream_nb.records.paths import dig, dig_columns, parents
+from stream_nb.records.table import Table
 from stream_nb.wording import shown
 
 Records = dict[int, dict[str, Any]]
@@ -51,6 +52,7 @@ class JsonDecoder:
         records = self._general(messages, fitted.misfits, refused)
         raw = _Raw(self._shape, fitted.plain, records, size, partial(self._general, messages))
         table = Table(size, raw, fitted.blocks, fitted.columns, refused, is_bounded=True)
+        table.records_at = lambda rows: list(self._general(messages, rows, {}).values())
         table.add_records(list(records.values()), np.array(list(records), np.int64), "")
         if self._root is None and len(records) * 10 > size:
             self._reshape(list(records.values()))
@@ -99,12 +101,16 @@ class _Raw:
         self._everything: Records | None = None
 
     def __call__(self, name: str) -> list[Any]:
-        outer, _, inner = (name, "", "") if name in self._forms else name.partition(".")
-        if self._forms.get(outer, ANYTHING) != ANYTHING:  # The shape has made every number a float.
+        if self._forms.get(name, ANYTHING) != ANYTHING:  # The shape has made every number a float.
             self._everything = self._everything or self._decode(range(self._size), {})
             return [dig(self._everything.get(row), name) for row in range(self._size)]
-        values = self._plain.get(outer) or [None] * self._size
-        values = [dig(value, inner) for value in values] if inner else values.copy()
+        if name not in self._plain:
+            values = dig_columns(self._plain, name, self._size)
+        elif any(outer in self._plain for outer in parents(name)):
+            pairs = zip(self._plain[name], dig_columns(self._plain, name, self._size), strict=True)
+            values = [nested if value is None else value for value, nested in pairs]
+        else:
+            values = self._plain[name].copy()
         for row, record in self._misfits.items():
             values[row] = dig(record, name)
         return values

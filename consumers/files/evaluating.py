@@ -158,10 +158,15 @@ class Evaluator:
         settings = self._run.settings
         labels = table.raw(settings.label)
         if settings.classes:
-            table.refused |= settings.refusals(labels)
-        _, new = Labels().encode(labels, table.refused)
-        self._run.check_spellings(new, chunk, table)
-        return labels
+            table.refused |= settings.refusals(labels, self._run.model)
+
+        def is_declared(word: str) -> bool:
+            has_class = self._run.model.has_class
+            return not table.has_gap_words or word in settings.classes or has_class(word)
+
+        numbers, classes = Labels().encode(labels, table.refused, is_declared)
+        self._run.check_spellings(classes, chunk, table)
+        return list(map([*classes, None].__getitem__, numbers.tolist()))
 
     def _score(self, outcome: Outcome, labels: list[Any], kept: list[int] | None = None) -> None:
         rows = slice(None) if kept is None else kept

@@ -181,7 +181,7 @@ class FileRun:
         if self.skipped:
             log.warning("bad rows skipped: %s", f"{self.skipped:,}")
         if unlabelled:
-            hint = "; if a class is named like a missing value, such as NA, give --missing ''"
+            hint = "; if a class is named like a missing value, such as NA, give --classes"
             log.warning(
                 "rows with no %s: %s%s", shown(self.settings.label), f"{unlabelled:,}", hint
             )

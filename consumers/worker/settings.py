@@ -122,7 +122,9 @@ class WorkerSettings:
         if self.default_label is not None:
             try:
                 if self.step.checked(self.default_label) is None:
-                    raise ValueError("it must not be empty")
+                    raise ValueError(
+                        "it must not be empty or, unless --classes lists it, a word like NA"
+                    )
             except ValueError as error:
                 raise OptionError(f"--default-label: {error}") from None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,24 @@ import numpy as np
 from stream_nb.encoding.encoder import Encoded, Encoder
 from stream_nb.encoding.numbers import element_names
 from stream_nb.encoding.schema import Field, Schema
-from stream_nb.errors import InputError
+from stream_nb.errors import InputError, UnknownFieldsError
 from stream_nb.kernels.arrays import Flags, Floats, Ints
 from stream_nb.kinds import Kind
-from stream_nb.limits import MAX_WEIGHT
+from stream_nb.limits import LEAST_WEIGHT, MAX_WEIGHT
 from stream_nb.records.labels import UNLABELLED, Label, Labels
-from stream_nb.records.table import ARRAY, Block, Table, dense
+from stream_nb.records.paths import parents
+from stream_nb.records.table import ARRAY, Block, Table, dense, from_records
 from stream_nb.records.values import is_gap, to_seconds
 from stream_nb.wording import abridged, shown
 
 NO_TIMES: Floats = np.empty(0)
+_NO_KNOWN_FIELD = "none of the model's fields is here"
 
 
 @dataclass(slots=True)
 class Batch:
+    """Records as the arrays that a sweep takes."""
+
     table: Table  # With nested objects opened.
     data: dict[Kind, Encoded]
     labels: Ints  # Class numbers; UNLABELLED for a row that is not to be learned.
@@ -38,9 +43,12 @@ class Batch:
         return self.table.size
 
     def or_raise(self) -> Batch:
+        """The batch, unless a row was refused: then an InputError for the first."""
         if self.refused:
             row = min(self.refused)
-            raise InputError(f"row {row}: {self.refused[row]}")
+            reason = self.refused[row]
+            error = UnknownFieldsError if reason.startswith(_NO_KNOWN_FIELD) else InputError
+            raise error(f"row {row}: {reason}")
         return self
 
 
@@ -52,8 +60,12 @@ def prepare(
     weights: Any = None,
     times: Floats | None = None,
     reserved: Collection[str] = (),
+    declared: Collection[Label] = (),
 ) -> Batch:
-    """Rows that cannot be used are listed in `refused`, and bring no field and no class."""
+    """Check and encode a table. `reserved` fields are not features; `declared` labels are classes.
+
+    Rows that cannot be used are listed in `refused`, and bring no field and no class.
+    """
     table = table.flattened(lambda name: name in reserved or schema.keeps_objects(name))
     if table.is_array and schema.splits_arrays:
         (array,) = table.columns
@@ -69,27 +81,59 @@ def prepare(
 
     is_weighted, weights = weights is not None, _checked_weights(weights, table.size, refused)
     seconds = _event_times(table, schema, times, refused)
-    while True:
-        numbers, new_labels = classes.encode(labels, refused)
+
+    def numbered() -> tuple[Ints, list[Label]]:
+        numbers, new = classes.encode(
+            labels, refused, lambda word: not table.has_gap_words or word in declared
+        )
         if is_weighted:
             numbers[weights == 0] = UNLABELLED
-        known_refusals = len(refused)
-        inferred = schema.infer(table, numbers >= 0, reserved, refused)
-        new_fields = {name: found for name, (found, _) in inferred.items()}
-        encoder = Encoder(table, schema.plus(new_fields), reserved)
-        data = encoder.encode()
-        # A refused row must decide nothing, so the kinds that it decided are inferred again.
-        rejected = (encoder.refused | refused).keys() & {row for _, row in inferred.values()}
-        if not rejected:
-            break
-        refused = {row: encoder.refused.get(row, "") for row in rejected} | refused
+        return numbers, new
+
+    numbers, new_labels = numbered()
+    known_refusals = len(refused)
+    new_fields = _new_fields(table, schema, numbers >= 0, reserved, refused)
+    encoder = Encoder(table, schema.plus(new_fields), reserved)
+    data = encoder.encode()
     refused = encoder.refused | refused
     if len(refused) > known_refusals:
-        numbers, new_labels = classes.encode(labels, refused)
-        numbers[weights == 0] = UNLABELLED
+        numbers, new_labels = numbered()
     excused = np.where(weights > 0, numbers, 0)
     refused = _strangers(table, schema.plus(new_fields), reserved, excused) | refused
     return Batch(table, data, numbers, weights, refused, basis, seconds, new_fields, new_labels)
+
+
+def _new_fields(
+    table: Table, schema: Schema, learned: Flags, reserved: Collection[str], refused: dict[int, str]
+) -> dict[str, Field]:
+    """The fields that the `learned` rows bring. A refused row must decide no field's kind.
+
+    If one would, each half of the table is settled in turn. To start again without it would take
+    time in the square of the bad rows.
+    """
+    too_many = dict[int, str]()
+    inferred = schema.infer(table, learned, reserved, too_many)
+    fields = {name: found for name, (found, _) in inferred.items()}
+    if not (inferred or too_many):
+        return fields
+    deciders = {row for _, row in inferred.values()}
+    encoder = Encoder(
+        table.between(0, max(deciders, default=-1) + 1), schema.plus(fields), reserved
+    )
+    encoder.encode()
+    if deciders.isdisjoint(faults := encoder.refused | too_many):
+        refused |= too_many
+        return fields
+    if table.size == 1:
+        refused |= faults
+        return {}
+    fields = {}
+    for start, stop in pairwise((0, table.size // 2, table.size)):
+        own = dict[int, str]()
+        half = table.between(start, stop)
+        fields |= _new_fields(half, schema.plus(fields), learned[start:stop], reserved, own)
+        refused |= {start + row: reason for row, reason in own.items()}
+    return fields
 
 
 def _checked_weights(given: Any, size: int, refused: dict[int, str]) -> Floats:
@@ -99,9 +143,9 @@ def _checked_weights(given: Any, size: int, refused: dict[int, str]) -> Floats:
         weights = np.array(np.broadcast_to(np.asarray(given, np.float64), size))
     except TypeError, ValueError:
         raise InputError(f"sample_weight must be one number for each of {size} rows") from None
-    usable = (weights == 0) | ((weights >= 1 / MAX_WEIGHT) & (weights <= MAX_WEIGHT))
-    for row in np.flatnonzero(~usable).tolist():
-        refused[row] = f"a weight is 0, or from 1e-15 to 1e15, but got {weights[row]}"
+    for row in np.flatnonzero(~((weights >= 0) & (weights <= MAX_WEIGHT))).tolist():
+        refused[row] = f"a weight is from 0 to 1e15, but got {weights[row]}"
+    weights[(weights > 0) & (weights < LEAST_WEIGHT)] = 0.0
     return weights
 
 
@@ -131,41 +175,42 @@ def _event_times(
 def _strangers(
     table: Table, schema: Schema, reserved: Collection[str], labels: Ints
 ) -> dict[int, str]:
+    """Refuse the rows that are not learned, and have values but name no field of the model.
+
+    They would get the prior, which looks like an answer.
+    """
     if labels.min(initial=0) >= 0:
         return {}
-    rows = np.flatnonzero(strangers(table, schema, reserved) & (labels < 0)).tolist()
-    return dict.fromkeys(rows, stranger_message(schema)) if rows else {}
-
-
-def strangers(table: Table, schema: Schema, reserved: Collection[str] = ()) -> Flags:
-    """The rows that have values, but none in a field of the model: they would get the prior."""
-    names = table.names()
-    unknown = {n for n in names.difference(schema.fields, reserved) if not schema.ignores(n)}
+    unknown = {
+        n for n in table.names().difference(schema.fields, reserved) if not schema.ignores(n)
+    }
     if not unknown:
-        return np.zeros(table.size, np.bool_)
-    used = {name for name, found in schema.fields.items() if found.kind != Kind.IGNORED}
-    if not used or (
-        not table.has_header and all(schema.expected(n) == Kind.COUNTS for n in unknown)
-    ):
-        return np.zeros(table.size, np.bool_)
-    if table.has_header:
-        return np.full(table.size, used.isdisjoint(names))
-    return rows_with(table, unknown) & ~rows_with(table, used)
+        return {}
+    used = [name for name, found in schema.fields.items() if found.kind != Kind.IGNORED]
+    # In a bag of words, a new key is only a new word.
+    are_words = all(schema.expected(name) in (Kind.COUNTS, Kind.BINARY) for name in unknown)
+    if not used or (are_words and not table.has_header):
+        return {}
+    known = {*used}.union(*map(parents, used))
+    if table.has_header and not known.isdisjoint(table.names()):
+        return {}
+    is_padded = table.records_at is not None
+    is_stranger = _rows_with(table, unknown, True) & ~_rows_with(table, known, is_padded)
+    rows = np.flatnonzero(is_stranger & (labels < 0)).tolist()
+    if rows and table.records_at:
+        exact = from_records(table.records_at(rows)).flattened(schema.keeps_objects)
+        rows = list(compress(rows, ~_rows_with(exact, known, False)))
+    learned = abridged([name or "an array" for name in used], 3)
+    return dict.fromkeys(rows, f"{_NO_KNOWN_FIELD}; it learned from {learned}")
 
 
-def rows_with(table: Table, names: Collection[str]) -> Flags:
+def _rows_with(table: Table, names: Collection[str], filled: bool) -> Flags:
+    """The rows that name any of these fields or, if `filled`, that have a value in any."""
     found = np.zeros(table.size, np.bool_)
     for block in table.blocks:
-        positions = [position for position, name in enumerate(block.names) if name in names]
-        found[block.rows] |= ~np.isnan(block.matrix[:, positions]).all(axis=1)
+        if positions := [at for at, name in enumerate(block.names) if name in names]:
+            found[block.rows] |= ~np.isnan(block.matrix[:, positions]).all(axis=1) | (not filled)
     for column in table.columns:
         if column.name in names:
-            found[column.filled_rows()] = True
+            found[column.filled_rows() if filled else column.rows] = True
     return found
-
-
-def stranger_message(schema: Schema) -> str:
-    used = [
-        name or "an array" for name, found in schema.fields.items() if found.kind != Kind.IGNORED
-    ]
-    return f"none of the model's fields is here; it learned from {abridged(used, 3)}"

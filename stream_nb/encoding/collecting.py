@@ -17,7 +17,8 @@ _DAMPED_COUNTS = np.log2(1.0 + np.arange(64))
 @kernel
 def collect(
     size: int, order: Ints, row: Ints, field: Ints, seeds: Keys, text: Letters, bounds: Ints,
-    counts: Floats, extents: Ints, reading: int, roles: tokens.Roles, layers: int, salt: np.uint64,
+    counts: Floats, extents: Ints, reading: int, has_gap_words: bool, roles: tokens.Roles,
+    layers: int, salt: np.uint64,
 ) -> tuple[Ints, Indexes, Floats, Keys, Ints, Letters]:  # fmt: skip
     """String n is `text[bounds[n]:bounds[n + 1]]`, and `order` sorts the strings by row.
 
@@ -42,9 +43,9 @@ def collect(
         latest_entry = np.zeros(len(keys), np.int64)
         latest_entry.fill(-1)
         done, needed = _collect_until_full(
-            done, order, row, field, seeds, text, bounds, counts, extents, reading, roles, salt,
-            symbols_met, spelled, spans, piece_keys, slots, starts, word, values, keys, facts,
-            letters, latest_entry, made,
+            done, order, row, field, seeds, text, bounds, counts, extents, reading, has_gap_words,
+            roles, salt, symbols_met, spelled, spans, piece_keys, slots, starts, word, values, keys,
+            facts, letters, latest_entry, made,
         )  # fmt: skip
     for index in range(size):
         starts[index + 1] = max(starts[index + 1], starts[index])
@@ -72,10 +73,10 @@ def _moved(keys: Keys, facts: Ints, size: int, room: int) -> tuple[Keys, Ints]:
 @inlined
 def _collect_until_full(
     done: int, order: Ints, row: Ints, field: Ints, seeds: Keys, text: Letters, bounds: Ints,
-    counts: Floats, extents: Ints, reading: int, roles: tokens.Roles, salt: np.uint64,
-    symbols_met: Ints, spelled: Letters, spans: Ints, piece_keys: Keys, slots: Indexes,
-    starts: Ints, word: Indexes, values: Floats, keys: Keys, facts: Ints, letters: Letters,
-    latest_entry: Ints, made: Ints,
+    counts: Floats, extents: Ints, reading: int, has_gap_words: bool, roles: tokens.Roles,
+    salt: np.uint64, symbols_met: Ints, spelled: Letters, spans: Ints, piece_keys: Keys,
+    slots: Indexes, starts: Ints, word: Indexes, values: Floats, keys: Keys, facts: Ints,
+    letters: Letters, latest_entry: Ints, made: Ints,
 ) -> tuple[int, int]:  # fmt: skip
     """Returns how many strings are done and, if it stopped early, the words that need slots."""
     words, entries = made[_WORDS], made[_ENTRIES]
@@ -92,6 +93,7 @@ def _collect_until_full(
                 key_of(seed, text, start, stop),
             )
         else:
+            start, stop = tokens.meant(text, start, stop, has_gap_words)
             pieces = tokens.split(
                 text, start, stop, seed, roles, reading == TOKENS_AND_PAIRS, symbols_met, spelled,
                 spans, piece_keys,

@@ -17,7 +17,7 @@ from stream_nb.kernels.arrays import Floats, Ints
 from stream_nb.kinds import Kind
 from stream_nb.limits import MAX_MAGNITUDE, MAX_RECORD_BYTES
 from stream_nb.records.table import Block, Column, Table, dense, is_sparse
-from stream_nb.records.values import is_list, means_no_value, to_flag, to_number, to_word
+from stream_nb.records.values import is_gap, is_list, to_category, to_flag, to_number, to_word
 from stream_nb.wording import shown
 
 Encoded = Numbers | Terms | Presences
@@ -59,6 +59,7 @@ class Encoder:
         self._given: list[tuple[str, int, Ints]] = []
 
     def encode(self) -> dict[Kind, Encoded]:
+        """The arrays for each kind's view. The rows that misfit are then in `refused`."""
         for block in self._table.blocks:
             self._add_block(block)
         for column in self._table.columns:
@@ -71,7 +72,13 @@ class Encoder:
         size, options = self._table.size, self._schema.options
         for kind, texts in self._texts.items():
             layers = options.text_layers if kind == Kind.TEXT else 1
-            part = terms.from_texts(texts.cells(size), texts.values, options.word_pairs, layers)
+            part = terms.from_texts(
+                texts.cells(size),
+                texts.values,
+                options.word_pairs,
+                layers,
+                self._table.has_gap_words,
+            )
             self._terms[kind].append(part)
         for kind, words in self._words.items():
             counts = np.array(words.counts, np.float64)
@@ -104,10 +111,12 @@ class Encoder:
                 self._add_scalars(found.kind, part)
 
     def _add_as_they_came(self, block: Block) -> None:
-        for name in block.names:
-            raw = self._table.raw(name)
-            column = Column(name, block.rows, [raw[row] for row in block.rows.tolist()])
-            self._add_column(column, self._schema.fields[name])
+        for name, own in zip(block.names, block.matrix.T, strict=True):
+            values = own.tolist()
+            if (np.abs(own) >= 2**53).any():  # As a float, a long code has lost its last digits.
+                raw = self._table.raw(name)
+                values = [raw[row] for row in block.rows.tolist()]
+            self._add_column(Column(name, block.rows, values), self._schema.fields[name])
 
     def _add_column(self, column: Column, found: Field) -> None:
         kind, name = found.kind, column.name
@@ -205,6 +214,8 @@ class Encoder:
 
     def _add_categories(self, column: Column, misfit: numbers.Misfit) -> None:
         rows, words = _strings(column, _tags, misfit)
+        if respelled := {word: own for word in set(words) if (own := to_category(word)) != word}:
+            words = [respelled.get(word, word) for word in words]
         if self._schema.options.preset and any(map(str.isdecimal, words)):
             is_code = np.array([w.isdecimal() and len(w) < 16 and w == str(int(w)) for w in words])
             codes = np.array(words, object)[is_code].astype(np.int64)
@@ -303,15 +314,18 @@ def _tags(value: Any) -> list[str]:
     return list(map(to_word, value)) if is_list(value) else [to_word(value)]
 
 
+def _is_absent(count: Any) -> bool:
+    return count is None or (isinstance(count, str) and is_gap(count))
+
+
 def _members(name: str, value: Any) -> list[tuple[str, str, float]]:
     """Each (field, word, count). A lone count is a word in the bag that has no name."""
     if is_list(value):
         return [(name, tag, float(count)) for tag, count in Counter(_tags(value)).items()]
     if isinstance(value, dict):
-        members = [(name, to_word(k), to_number(v)) for k, v in value.items() if v is not None]
+        members = [(name, to_word(k), to_number(v)) for k, v in value.items() if not _is_absent(v)]
     else:
-        is_blank = isinstance(value, str) and means_no_value(value)
-        members = [] if is_blank else [("", name, to_number(value))]
+        members = [] if _is_absent(value) else [("", name, to_number(value))]
     if not all(0 <= count <= MAX_MAGNITUDE for _, _, count in members):
         raise ValueError
     return members

@@ -18,7 +18,7 @@ from stream_nb.limits import (
 )
 from stream_nb.options import Options, covers
 from stream_nb.records.table import ARRAY, Table
-from stream_nb.records.values import is_gap, is_list, is_number, means_no_value, to_flag
+from stream_nb.records.values import is_blank, is_gap, is_list, is_number, to_flag
 from stream_nb.wording import shown
 
 # A count field is a word of the model, and words are unlimited. Only the first are listed.
@@ -73,6 +73,11 @@ class Schema:
         new = {name: field for name, field in fields.items() if name not in self.fields}
         return Schema(self.options, self.fields | new)
 
+    def without(self, names: Collection[str]) -> Schema:
+        """A schema in which these fields have no kind yet."""
+        kept = {name: field for name, field in self.fields.items() if name not in names}
+        return self if len(kept) == len(self.fields) else Schema(self.options, kept)
+
     def excess(self, fields: Mapping[str, Field]) -> dict[str, str]:
         """Those of `fields` that would pass a limit if they were added in order, with why."""
         count, columns, problems = len(self.fields), self._columns_by_kind(), {}
@@ -98,6 +103,7 @@ class Schema:
         return self.options.kind_of(name) or PRESETS.get(self.options.preset or "")
 
     def get(self, name: str) -> Field | None:
+        """How a field is read, or None if it is not known."""
         field = self.fields.get(name)
         if (
             field is None
@@ -179,17 +185,20 @@ class Schema:
             else:
                 vector = np.broadcast_to(0.0, column.values.shape[1])
                 cells = ((int(row), vector) for row in column.rows)
-            is_blank = is_gap if self.expected(column.name) == Kind.CATEGORY else means_no_value
+            kind = self.expected(column.name)
+            keeps_words = not table.has_gap_words or (kind and kind.traits.takes_gap_words)
+            says_nothing = is_blank if keeps_words else is_gap
             for row, value in cells:
-                if learned[row] and not is_blank(value):
+                if learned[row] and not says_nothing(value):
                     yield row, column.name, value
                     break
 
     def ignores(self, name: str) -> bool:
+        """Whether the options leave a field out."""
         return self.options.kind_of(name) == Kind.IGNORED
 
     def _field(self, name: str, value: Any) -> Field:
-        items = [item for item in value if not is_gap(item)][:1] if _is_python_list(value) else []
+        items = [item for item in value if not is_blank(item)][:1] if _is_python_list(value) else []
         is_vector = is_list(value) and all(map(is_number, items)) and not isinstance(value, set)
         if isinstance(value, np.ndarray):
             is_vector = value.ndim == 1 and value.dtype.kind in "biuf"

@@ -64,12 +64,18 @@ class Cells:
     order: Ints | None = None  # What sorts them by row, if that is known.
 
 
-def from_texts(cells: Cells, texts: Sequence[str], pairs: bool, layers: int) -> Terms:
+def from_texts(
+    cells: Cells, texts: Sequence[str], pairs: bool, layers: int, has_gap_words: bool = True
+) -> Terms:
+    """From prose, as its tokens."""
     reading = TOKENS_AND_PAIRS if pairs else TOKENS
-    return _collected(cells, *tokens.spell_folded(texts), _NO_FLOATS, _NO_INTS, reading, layers)
+    return _collected(
+        cells, *tokens.spell_folded(texts), _NO_FLOATS, _NO_INTS, reading, layers, has_gap_words
+    )
 
 
 def from_words(cells: Cells, words: Sequence[str], counts: Floats = _NO_FLOATS) -> Terms:
+    """From strings that are each one word, just as they are spelled."""
     return _collected(cells, *spell(words), counts, _NO_INTS)
 
 
@@ -219,12 +225,12 @@ def _entries(
 
 def _collected(
     cells: Cells, text: Letters, bounds: Ints, counts: Floats, extents: Ints, reading: int = WHOLE,
-    layers: int = 1,
+    layers: int = 1, has_gap_words: bool = False,
 ) -> Terms:  # fmt: skip
     order = cells.row.argsort(kind="stable") if cells.order is None else cells.order
     roles = _NO_ROLES if reading == WHOLE else tokens.roles()
     starts, word, values, keys, facts, letters = collect(
         cells.size, order, cells.row, cells.field, field_seeds(cells.fields), text, bounds, counts,
-        extents, reading, roles, layers, SALT,
+        extents, reading, has_gap_words, roles, layers, SALT,
     )  # fmt: skip
     return Terms(starts, word, values, Words(cells.fields, keys, facts, letters))

@@ -15,15 +15,15 @@ from numpy.typing import NDArray
 from stream_nb.encoding.words import key_of, mixed, spell
 from stream_nb.kernels.arrays import Ints, Keys, Letters
 from stream_nb.kernels.compiled import inlined
-from stream_nb.records.values import NO_VALUE
+from stream_nb.records.values import GAP_WORDS
 
 Roles = NDArray[np.uint8]
 
 ASCII = 128
 _GAP, _LETTER, _MARK, _JOINER, _UNSPACED, _SYMBOL = range(6)
-_SPACE, _CAPITAL_A = 32, 65
-_NO_VALUE = tuple(int.from_bytes(word.encode()) for word in NO_VALUE)
-_LONGEST_NO_VALUE = max(map(len, NO_VALUE))
+_SPACE, _CAPITAL_A, _ZERO, _POINT, _MINUS = b" A0.-"
+_GAP_WORDS = tuple(int.from_bytes(word.encode()) for word in GAP_WORDS)
+_LONGEST_GAP_WORD = max(map(len, GAP_WORDS))
 _LAST_IDEOGRAPH = 0x3FFFF
 _UNSPACED_BLOCKS = (
     (0x0E00, 0x0F00),  # Thai, Lao
@@ -37,6 +37,7 @@ _UNSPACED_BLOCKS = (
 
 @functools.cache
 def roles() -> Roles:
+    """The part that each code point plays in a token."""
     by_category = {"L": _LETTER, "N": _LETTER, "M": _MARK, "S": _SYMBOL, "P": _SYMBOL}
     categories = map(unicodedata.category, map(chr, range(0x20000)))
     found = np.array([by_category.get(category[0], _GAP) for category in categories], np.uint8)
@@ -68,12 +69,28 @@ def _role(roles: Roles, letter: np.uint32) -> int:
 
 
 @inlined
-def _means_no_value(text: Letters, start: int, end: int) -> bool:
-    packed = 0
-    for at in range(start, end):
-        letter = min(int(text[at]), 0xFF)
-        packed = packed << 8 | letter | 32 * (_CAPITAL_A <= letter < _CAPITAL_A + 26)
-    return packed in _NO_VALUE
+def meant(text: Letters, start: int, end: int, has_gap_words: bool) -> tuple[int, int]:
+    """The part of a text to split: none of a word for no value, and only the 3 of "3.0"."""
+    while start < end and text[start] <= _SPACE:
+        start += 1
+    while start < end and text[end - 1] <= _SPACE:
+        end -= 1
+    if has_gap_words and end - start <= _LONGEST_GAP_WORD:
+        packed = 0
+        for at in range(start, end):
+            letter = min(int(text[at]), 0xFF)
+            packed = packed << 8 | letter | 32 * (_CAPITAL_A <= letter < _CAPITAL_A + 26)
+        if packed in _GAP_WORDS:
+            return start, start
+    point = end - 1
+    while point > start and text[point] == _ZERO:
+        point -= 1
+    if not start < point < end - 1 or text[point] != _POINT:
+        return start, end
+    for at in range(start + int(text[start] == _MINUS), point):
+        if not _ZERO <= text[at] < _ZERO + 10:
+            return start, end
+    return start, point
 
 
 @inlined
@@ -85,8 +102,6 @@ def split(
 
     Tokens are copied out with one space between them, so a pair is a span like any other.
     """
-    if end - at <= _LONGEST_NO_VALUE and _means_no_value(text, at, end):
-        return 0
     written = count = previous_start = 0
     previous_role, previous_end = _GAP, -1
     while at < end:

@@ -4,9 +4,10 @@ import numpy as np
 
 from stream_nb.kernels.arrays import Floats, Ints
 from stream_nb.kernels.compiled import kernel
-from stream_nb.packing import Saved, pack, unpack
+from stream_nb.packing import Saved, pack_each, unpack_each
 
 _NOW, _DOUBTS, _CLAIMED = range(3)
+_STATE = ("now", "doubts", "claimed")
 
 # A time this many half-lives ahead is believed once that many records in a row agree.
 _FAR_AHEAD, _WITNESSES = 2, 3
@@ -27,10 +28,10 @@ class Clock:
         self._state[_NOW] = max(self._state[_NOW], now)
 
     def dump(self) -> Saved:
-        return {"state": pack(self._state)}
+        return pack_each(_STATE, self._state[:, None])
 
     def restore(self, saved: Saved) -> None:
-        self._state = unpack(saved["state"], 3)
+        self._state = unpack_each(saved, _STATE, 1).ravel()
 
 
 @kernel

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from stream_nb.encoding.batch import Batch, prepare
+from stream_nb.encoding.numbers import element_names
 from stream_nb.encoding.schema import Field, Schema
 from stream_nb.engine import leader
 from stream_nb.engine.clock import Clock
@@ -22,6 +23,7 @@ from stream_nb.kinds import Kind
 from stream_nb.options import Options
 from stream_nb.packing import Saved, pack, unpack
 from stream_nb.records.labels import Label, Labels
+from stream_nb.records.paths import parents
 from stream_nb.records.table import Table
 from stream_nb.views.base import ROUNDING
 from stream_nb.wording import shown
@@ -32,6 +34,8 @@ _LEARNED_PRIOR: Floats = np.empty(0)
 
 
 class Core:
+    """The fields, the classes, and a submodel for each half-life."""
+
     def __init__(self, options: Options) -> None:
         self.options = options
         self.schema = Schema(options)
@@ -47,6 +51,7 @@ class Core:
 
     @property
     def records(self) -> int:
+        """How many records have been learned."""
         return self.submodels[0].records
 
     @property
@@ -56,6 +61,7 @@ class Core:
 
     @property
     def nbytes(self) -> int:
+        """The memory that the statistics take."""
         return sum(own.nbytes for submodel in self.submodels for own in submodel.views.values())
 
     def prepare(
@@ -65,8 +71,10 @@ class Core:
         weights: Any = None,
         times: Floats | None = None,
         reserved: Collection[str] = (),
+        declared: Collection[Label] = (),
     ) -> Batch:
-        return prepare(table, self.schema, self.labels, labels, weights, times, reserved)
+        """Check and encode a table for this model, and change nothing."""
+        return prepare(table, self.schema, self.labels, labels, weights, times, reserved, declared)
 
     def sweep(
         self,
@@ -165,6 +173,7 @@ class Core:
             )
 
     def declare(self, fields: Mapping[str, Field], announce: bool = True) -> None:
+        """Give new fields their kinds."""
         for name, field in fields.items():
             if announce and field.kind == Kind.IGNORED and name not in self.schema.fields:
                 log.warning(
@@ -186,6 +195,7 @@ class Core:
         self.classes = [self.labels.values[number] for number in self.order]
 
     def fit_memory(self) -> None:
+        """Evict words, if that is needed to stay within `max_memory`."""
         if not self.evicts:
             return
         budget = self.options.max_memory * MODEL_SHARE / len(self.submodels)
@@ -247,6 +257,7 @@ class Core:
             raise InputError(f"cannot merge: {problem}")
 
     def check_removal(self, other: Self) -> None:
+        """Raise unless `subtract` would leave right statistics."""
         if self.options.half_life is not None:
             raise OptionError(
                 "cannot unlearn under a half-life: what is left of a record is unknown"
@@ -268,29 +279,53 @@ class Core:
         self.submodels[0].absorb(other.submodels[0], self._numbers_of(other), sign=-1)
         self.show_classes()
 
+    def drop_vacated_fields(self, taken: Self) -> None:
+        """Forget the fields, which may be words, that only the records just subtracted had."""
+        views = self.submodels[0].views
+        vacated = {
+            name
+            for kind, own in taken.submodels[0].views.items()
+            for name in views[kind].vacated(own)
+        }
+        gone = set()
+        for name in vacated.union(*map(parents, vacated)) & self.schema.fields.keys():
+            width = self.schema.fields[name].width
+            if name and (name in vacated or (width and vacated >= {*element_names(name, width)})):
+                gone.add(name)
+        self.schema = self.schema.without(gone)
+
     def _numbers_of(self, other: Self) -> Ints:
         return np.array([self.labels.find(label) for label in other.labels.values], np.int64)
 
     def dump(self) -> Saved:
+        """The whole state as plain data."""
         return {
             "options": msgspec.to_builtins(self.options),
             "fields": {name: str(field) for name, field in self.schema.fields.items()},
             "labels": self.labels.dump(),
-            "memories": [submodel.dump() for submodel in self.submodels],
-            "losses": pack(self.losses),
+            "half_lives": {
+                str(half_life): submodel.dump() | {"losses": pack(losses)}
+                for half_life, submodel, losses in zip(
+                    self.options.half_lives, self.submodels, self.losses[:-1], strict=True
+                )
+            },
+            "judges": pack(self.losses[-1]),
             "clock": self.clock.dump(),
             "evicted_words": self.evicted_words,
         }
 
     @classmethod
     def restore(cls, saved: Saved) -> Self:
+        """The state that `dump` gave. Raises ValueError if a kernel could not trust it."""
         core = cls(msgspec.convert(saved["options"], Options))
         fields = msgspec.convert(saved["fields"], dict[str, str])
         core.schema = core.schema.plus({name: Field.parse(kind) for name, kind in fields.items()})
         core.labels.restore(saved["labels"])
-        for submodel, own in zip(core.submodels, saved["memories"], strict=True):
-            submodel.restore(own, len(core.labels))
-        core.losses = unpack(saved["losses"], *core.losses.shape, least=-np.inf)
+        for at, half_life in enumerate(core.options.half_lives):
+            own = saved["half_lives"][str(half_life)]
+            core.submodels[at].restore(own, len(core.labels))
+            core.losses[at] = unpack(own["losses"], 2)
+        core.losses[-1] = unpack(saved["judges"], 2)
         core.clock.restore(saved["clock"])
         core.evicted_words = msgspec.convert(saved["evicted_words"], int)
         core.evicts = False

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_nb.engine.interrupts import uninterrupted
 from stream_nb.engine.submodel import Submodel
 from stream_nb.views.counted import Counted
 
@@ -20,8 +21,10 @@ def evict(submodel: Submodel, budget: float, classes: int) -> int:
     used = 0
     for own in submodel.views.values():
         used += own.evictable_bytes(classes)
-    if used <= budget:
-        return 0
+    return uninterrupted(lambda: _evict(submodel, budget, classes)) if used > budget else 0
+
+
+def _evict(submodel: Submodel, budget: float, classes: int) -> int:
     tables: list[Counted[Any]] = [
         own for _, own in sorted(submodel.views.items()) if isinstance(own, Counted)
     ]

@@ -1,6 +1,6 @@
 """How much each class weighs, and how the classes age.
 
-This sweep goes first: it gives each record its prior, and tells the likelihoods what to learn.
+This sweep goes first: it gives each record its prior, and tells the views what to learn.
 """
 
 import math
@@ -10,18 +10,20 @@ import numpy as np
 
 from stream_nb.kernels.arrays import Floats, Ints, enlarged
 from stream_nb.kernels.compiled import borrowing_kernel, inlined
-from stream_nb.packing import Saved, pack, unpack
+from stream_nb.limits import LEAST_WEIGHT
+from stream_nb.packing import Saved, pack, pack_each, unpack, unpack_each
 from stream_nb.views.base import GAIN, INFLATION, LABEL, ROUNDING, SAMPLE, Transfer
 
 # For each class: its weight as of now and with nothing forgotten, its records, its inflation, the
 # time of its last record, the count of its records at which the tuner looks at another, and how
 # many records the model had learned when the class first appeared.
 WEIGHT, LIFETIME, RECORDS, INFLATED, LAST_SEEN, NEXT_SAMPLE, FIRST_SEEN = range(7)
+_STATE = ("weight", "lifetime", "records", "inflation", "last_seen", "next_sample", "first_seen")
 
 # However long a class has been away, its next record leaves this much of what it knew. So a rare
 # class remembers about its last ten records, and is not forgotten away.
 KEPT_AT_LEAST = 0.9
-MOST_INFLATION = 1e30
+MOST_INFLATION = 1e30  # Times the largest weight and square, it is still finite.
 
 # A class is sampled at every record at first, and then ever less, down to one in this many.
 _LONGEST_STRIDE = 251
@@ -30,6 +32,8 @@ _MATURE = 0.7
 
 
 class ClassCounts:
+    """The statistics behind the prior, and the clock by which they age."""
+
     def __init__(self, half_life: float, ages_by_time: bool) -> None:
         self.half_life, self.ages_by_time = half_life, ages_by_time
         self.kept_at_least = (
@@ -44,7 +48,7 @@ class ClassCounts:
         self.state[INFLATED, known:] = 1.0
 
     def absorb(self, other: Self, classes: Ints, sign: float) -> Transfer:
-        """Add another's weights, and say how its likelihoods join ours. It is the later stream."""
+        """Add another's weights, and say how its views join ours. It is the later stream."""
         ours, theirs = self.state[:, classes], other.state.copy()
         factors = np.full(len(classes), sign)
         if self.half_life < math.inf:
@@ -60,6 +64,10 @@ class ClassCounts:
             ours[LAST_SEEN] += np.maximum(lead, 0) * (theirs[RECORDS] > 0)
         after = ours[:INFLATED] + sign * theirs[:INFLATED]
         ours[:INFLATED] = np.where(after > ROUNDING * ours[:INFLATED], after, 0.0)
+        # Rounding may have lost the weight of a light record beside a heavy one that is gone.
+        ours[LIFETIME] = np.where(ours[RECORDS] > 0, np.maximum(ours[LIFETIME], LEAST_WEIGHT), 0)
+        if self.half_life == math.inf:
+            ours[WEIGHT] = ours[LIFETIME]
         self.state[:, classes] = ours
         return Transfer(classes, factors, self.state[RECORDS])
 
@@ -80,10 +88,10 @@ class ClassCounts:
         return np.maximum(self._left_after(elapsed), least)
 
     def dump(self) -> Saved:
-        return {"state": pack(self.state), "now": pack(self.now)}
+        return pack_each(_STATE, self.state) | {"now": pack(self.now)}
 
     def restore(self, saved: Saved, classes: int) -> None:
-        self.state, self.now = unpack(saved["state"], 7, classes), unpack(saved["now"], 1)
+        self.state, self.now = unpack_each(saved, _STATE, classes), unpack(saved["now"], 1)
         inflation, records = self.state[INFLATED], self.state[RECORDS]
         if (inflation < 1).any() or (inflation > MOST_INFLATION).any() or records.sum() > 2**53:
             raise ValueError("a class's weight is out of range")

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Callable
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any, Self
 
@@ -14,11 +15,15 @@ from stream_nb.encoding.terms import Presences, Terms
 from stream_nb.engine.core import Core
 from stream_nb.kinds import Kind
 from stream_nb.limits import MAX_RECORD_BYTES
+from stream_nb.records.paths import name_of
 from stream_nb.records.table import Block
+from stream_nb.records.values import to_category
 from stream_nb.views.gaussian import Gaussian
 
 Record = dict[Any, Any]
 
+# Categories repeat, and to spell one anew takes as long as to score it.
+_category = lru_cache(maxsize=4096)(to_category)
 _ONE_ROW = np.zeros(1, np.int64)
 
 
@@ -36,7 +41,7 @@ class RowPlan:
             for k in (Kind.NUMERIC, Kind.TEXT, Kind.CATEGORY, Kind.BINARY, Kind.IGNORED)
         }
         for key in keys:
-            name = str(key)
+            name = name_of(key)
             field = schema.fields.get(name) or (
                 Field(Kind.IGNORED) if schema.ignores(name) else None
             )
@@ -102,7 +107,7 @@ class RowPlan:
         values = [x[key] for key in self._category_keys]
         if not all(map(_is_word, values)):
             raise TypeError
-        return terms.from_words(self._category_cells, list(map(str, values)))
+        return terms.from_words(self._category_cells, list(map(_category, values)))
 
     def flags(self, x: Record) -> Presences:
         flags = [x[key] for key in self._flags.values()]
@@ -120,7 +125,7 @@ def _cells(fields: Record) -> terms.Cells:
 
 
 def _is_word(value: Any) -> bool:
-    return type(value) is str or (type(value) is int and abs(value) < 10**15)
+    return (type(value) is str and len(value) < 256) or (type(value) is int and abs(value) < 10**15)
 
 
 def _getter(

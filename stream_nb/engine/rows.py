@@ -13,24 +13,29 @@ import numpy as np
 from stream_nb.engine import priors
 from stream_nb.engine.calibration import set_probabilities
 from stream_nb.engine.core import Core
+from stream_nb.engine.interrupts import uninterrupted
 from stream_nb.engine.priors import INFLATED
 from stream_nb.engine.row_plan import RowPlan
 from stream_nb.engine.submodel import NO_TRIALS, NOTHING
 from stream_nb.kernels.arrays import Flags, Floats, Ints
 from stream_nb.kernels.compiled import kernel
 from stream_nb.kinds import DECLARABLE, Kind
-from stream_nb.limits import MAX_MAGNITUDE, MAX_WEIGHT
+from stream_nb.limits import LEAST_WEIGHT, MAX_MAGNITUDE, MAX_WEIGHT
 from stream_nb.records.labels import UNLABELLED
+from stream_nb.records.paths import name_of
 from stream_nb.records.table import STRING
 from stream_nb.views import bernoulli, gaussian, multinomial
 
-_MOST_PLANS, _DEEPEST = 256, 8
+_MOST_PLANS = 256  # Records whose keys always differ would otherwise leave a plan each.
+_DEEPEST = 8  # Each level of nesting takes a pass, and the general way is then as quick.
 _REFUSED = -1
 _NUMERIC, _TEXT, _CATEGORY = map(DECLARABLE.index, (Kind.NUMERIC, Kind.TEXT, Kind.CATEGORY))
 _LEARNED = np.ones(1, np.bool_)
 
 
 class RowLane:
+    """Scores and learns single records of one model."""
+
     def __init__(self, core: Core) -> None:
         self._core, self._schema = core, core.schema
         self._plans: dict[tuple[Any, ...], RowPlan | None] = {}
@@ -52,12 +57,18 @@ class RowLane:
         if (
             label == UNLABELLED
             or len(core.order) < len(core.labels.values)
-            or not (type(weight) in (float, int) and 1 / MAX_WEIGHT <= weight <= MAX_WEIGHT)
+            or not (type(weight) in (float, int) and LEAST_WEIGHT <= weight <= MAX_WEIGHT)
         ):
             return False
-        samples = self._pass(x, label, float(weight), submodel.tuner.trials, NOTHING)
-        if samples != _REFUSED:
-            submodel.account_for(1, samples, True)
+        try:
+            samples = self._pass(x, label, float(weight), submodel.tuner.trials, NOTHING)
+            if samples != _REFUSED:
+                submodel.account_for(1, samples, True)
+        except BaseException:
+            # One kernel call learns the record, so only what is kept about it can be half done.
+            # To guard each row against interrupts would take longer than to learn it.
+            uninterrupted(submodel.mend)
+            raise
         return samples != _REFUSED
 
     def _pass(self, x: Any, label: int, weight: float, trials: Floats, out: Floats) -> int:
@@ -103,10 +114,10 @@ class RowLane:
         plain: dict[Any, Any] = {}
         cells, has_changed = 0, False
         for key, value in x.items():
-            if type(value) is dict and not self._core.schema.keeps_objects(name := str(key)):
+            if type(value) is dict and not self._core.schema.keeps_objects(name := name_of(key)):
                 if name.count(".") >= _DEEPEST:
                     return _REFUSED
-                plain |= {f"{name}.{inner}": own for inner, own in value.items()}
+                plain |= {f"{name}.{name_of(inner)}": own for inner, own in value.items()}
                 cells, has_changed = cells + len(value), True
             elif value is None:
                 has_changed = True

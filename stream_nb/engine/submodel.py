@@ -8,6 +8,7 @@ import numpy as np
 from stream_nb.encoding.batch import Batch
 from stream_nb.engine import priors
 from stream_nb.engine.calibration import set_probabilities
+from stream_nb.engine.interrupts import uninterrupted
 from stream_nb.engine.priors import (
     INFLATED,
     LIFETIME,
@@ -30,27 +31,33 @@ NO_TRIALS: Floats = np.empty((0, 0, 0))
 
 
 class Submodel:
+    """The class counts, the views and the tuning of one half-life."""
+
     def __init__(self, options: Options, half_life: float) -> None:
         self.records = 0
         self.class_counts = ClassCounts(half_life, options.ages_by_time)
         self.views: dict[Kind, View[Any]] = {}  # Only the kinds that have been learned.
         self.expected_sizes: dict[Kind, int] = {}
         self._options = options
-        candidates = [len(view_for(kind, options).candidates) for kind in DECLARABLE]
+        candidates = {kind: view_for(kind, options).candidates for kind in DECLARABLE}
         self.tuner = Tuner(candidates, options.calibrate)
 
     @property
     def classes(self) -> int:
+        """How many classes there is room for."""
         return int(self.class_counts.state.shape[1])
 
     @property
     def inflation(self) -> Floats:
+        """What each class's statistics are multiplied by, so that it can forget cheaply."""
         return self.class_counts.state[INFLATED]  # type: ignore[no-any-return]
 
     def choice(self, kind: Kind) -> int:
+        """Which of a view's candidates is in use."""
         return int(self.tuner.choices[DECLARABLE.index(kind)])
 
     def grow(self, classes: int) -> None:
+        """Make room for that many classes."""
         if classes > self.classes:
             self.class_counts.grow(classes)
             self.tuner.grow(classes)
@@ -58,6 +65,7 @@ class Submodel:
                 view.grow(classes)
 
     def view(self, kind: Kind) -> View[Any]:
+        """The view of one kind, which is made when it is first needed."""
         if kind not in self.views:
             self.views[kind] = view = view_for(kind, self._options)
             view.first_trial = FIRST_TRIAL + int(self.tuner.bounds[DECLARABLE.index(kind)])
@@ -66,12 +74,16 @@ class Submodel:
         return self.views[kind]
 
     def expect_as_much_as(self, other: Self) -> None:
-        """Regrowing a table step by step would cost a worker's delta more than filling it."""
+        """Size each vocabulary for as many words as `other` holds.
+
+        Growing a table step by step costs a worker's delta more than filling it does.
+        """
         for kind, own in other.views.items():
             if isinstance(own, Counted):
                 self.expected_sizes[kind] = own.vocabulary.size * 9 // 8
 
     def absorb(self, other: Self, classes: Ints, sign: int = 1) -> None:
+        """Add another's statistics, or take them away. `classes` has our number for each of its."""
         transfer = self.class_counts.absorb(other.class_counts, classes, float(sign))
         for kind, theirs in other.views.items():
             self.view(kind).absorb(theirs, transfer)
@@ -79,6 +91,7 @@ class Submodel:
         self.deflate()
 
     def check_removal(self, other: Self, classes: Ints) -> None:
+        """Raise InputError unless `other` can be taken away."""
         records_left = self.class_counts.state[RECORDS].copy()
         records_left[classes] -= other.class_counts.state[RECORDS]
         for kind, theirs in other.views.items():
@@ -105,23 +118,34 @@ class Submodel:
             self.class_counts.half_life < math.inf
             and self.inflation.max(initial=0) > MOST_INFLATION
         ):
-            for view in self.views.values():
-                view.rescale(1 / self.inflation)
-            self.inflation[:] = 1
+            uninterrupted(self._deflate)
+
+    def _deflate(self) -> None:
+        for view in self.views.values():
+            view.rescale(1 / self.inflation)
+        self.inflation[:] = 1
+
+    def mend(self) -> None:
+        """Bring all that follows from the statistics up to date, after an interrupt."""
+        self.records = int(self.class_counts.state[RECORDS].sum())
+        self.tuner.trials.fill(0.0)
+        self.deflate()
+        for view in self.views.values():
+            view.mend()
 
     def dump(self) -> Saved:
         return {
-            "weights": self.class_counts.dump(),
-            "tuner": self.tuner.dump(),
-            "likelihoods": {kind: own.dump() for kind, own in self.views.items()},
+            "class_counts": self.class_counts.dump(),
+            "tuning": self.tuner.dump(),
+            "views": {kind.value: own.dump() for kind, own in self.views.items()},
         }
 
     def restore(self, saved: Saved, classes: int) -> None:
-        self.class_counts.restore(saved["weights"], classes)
-        self.tuner.restore(saved["tuner"])
+        self.class_counts.restore(saved["class_counts"], classes)
+        self.tuner.restore(saved["tuning"])
         self.tuner.grow(classes)
-        for kind in saved["likelihoods"]:
-            self.view(Kind(kind)).restore(saved["likelihoods"][kind], classes)
+        for kind in saved["views"]:
+            self.view(Kind(kind)).restore(saved["views"][kind], classes)
         self.records = int(self.class_counts.state[RECORDS].sum())
 
 
@@ -153,6 +177,7 @@ class Sweep:
             self.probabilities = np.empty((size, len(order)))
 
     def advance(self, stop: int, as_logs: bool = False) -> None:
+        """Sweep the rows up to `stop`."""
         submodel, batch = self.submodel, self._batch
         tuner, weights = submodel.tuner, submodel.class_counts
         trials = tuner.trials if self._tunes else NO_TRIALS

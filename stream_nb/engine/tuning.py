@@ -5,6 +5,7 @@ other views as they stand. The loss of each candidate under each calibration on 
 added up. At fixed record counts the best is taken, so batch size plays no part.
 """
 
+from itertools import pairwise
 from typing import Self
 
 import msgspec
@@ -15,6 +16,7 @@ from stream_nb.kernels import lanes
 from stream_nb.kernels.arrays import Floats, Ints
 from stream_nb.kernels.compiled import inlined, kernel
 from stream_nb.kernels.lanes import LANES, load, store, where
+from stream_nb.kinds import Kind
 from stream_nb.packing import Saved, pack, unpack
 
 FIRST_TRIAL = 2  # Before it come a sample's prior, and its label and importance.
@@ -39,8 +41,9 @@ _DOUBT = 0.25  # The loss, in samples, that each halving or doubling of the stre
 
 
 class Tuner:
-    def __init__(self, candidates: list[int], calibrates: bool) -> None:
-        """`candidates` says how many each view has."""
+    def __init__(self, settings: dict[Kind, Floats], calibrates: bool) -> None:
+        """`settings` has the candidates of each kind's view."""
+        self._settings, candidates = settings, list(map(len, settings.values()))
         self.calibrates = calibrates
         self.is_active = calibrates or max(candidates) > 1
         self.bounds: Ints = np.cumsum([0, *candidates])
@@ -108,28 +111,37 @@ class Tuner:
     def dump(self) -> Saved:
         return {
             "tuned_at": self.tuned_at,
-            "choices": self.choices.tolist(),
-            "calibration": (self.strength, self.form),
-            "losses": pack(self._losses),
+            "views": {
+                kind.value: {"choice": own[choice].tolist(), "losses": pack(self._losses[span])}
+                for (kind, own), choice, span in zip(
+                    self._settings.items(), self.choices, self._spans(), strict=True
+                )
+            },
+            "strength": self.strength,
+            "form": FORMS[self.form],
             "evidence": pack(self._evidence),
         }
 
     def restore(self, saved: Saved) -> None:
         self._schedule(msgspec.convert(saved["tuned_at"], int))
-        choices = np.array(msgspec.convert(saved["choices"], list[int]), np.int64)
-        self.strength, self.form = msgspec.convert(saved["calibration"], tuple[float, int])
-        self._losses = unpack(saved["losses"], *self._losses.shape, least=-1.0)
+        for at, ((kind, own), span) in enumerate(
+            zip(self._settings.items(), self._spans(), strict=True)
+        ):
+            view = saved["views"][kind]
+            self.choices[at] = own.tolist().index(view["choice"]) if len(own) > 1 else 0
+            self._losses[span] = unpack(view["losses"], *self._losses[span].shape, least=-1.0)
+        self.strength = msgspec.convert(saved["strength"], float)
+        self.form = FORMS.index(tuple(saved["form"]))
         self._evidence = unpack(saved["evidence"], 2)
         if not (
-            choices.shape == self.choices.shape
-            and ((choices >= 0) & (choices < np.diff(self.bounds))).all()
-            and 0 < self.strength <= _STRENGTHS[-1]
-            and 0 <= self.form < len(FORMS)
+            0 < self.strength <= _STRENGTHS[-1]
             and 0 <= self.tuned_at <= 2**53
             and self._evidence.all() == self._evidence.any()
         ):
             raise ValueError("the tuning is out of range")
-        self.choices = choices
+
+    def _spans(self) -> list[slice]:
+        return [slice(*own) for own in pairwise(self.bounds.tolist())]
 
 
 def _best_strengths(

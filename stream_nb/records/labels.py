@@ -1,47 +1,40 @@
 """The classes of a model: which labels are the same, and the order in which they are shown."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from stream_nb.kernels.arrays import Ints
-from stream_nb.limits import MAX_CLASSES, MAX_LABEL_LENGTH
+from stream_nb.limits import MAX_CLASSES
 from stream_nb.packing import Saved
+from stream_nb.records.values import Label, is_blank, is_gap_word, label_key, label_text, plain
 from stream_nb.wording import shown
 
-Label = bool | int | float | str
+__all__ = [
+    "UNLABELLED",
+    "Label",
+    "Labels",
+    "check_distinct",
+    "label_array",
+    "label_key",
+    "label_text",
+]
 
 UNLABELLED = -1
-_WHOLE_DECIMAL = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
-_TRUTH = {"true": "1", "false": "0"}
 
 
-def label_key(label: Any) -> str | None:
-    """The spelling shared by all ways to write a label. None if the label is missing.
-
-    >>> {label_key(label) for label in (1, 1.0, "1", "1.0", True, "TRUE")}
-    {'1'}
-    """
-    if isinstance(label, str):
-        if len(label) > MAX_LABEL_LENGTH or not label.isprintable():
+def check_distinct(classes: Iterable[Any]) -> None:
+    """Raise ValueError if two texts that are declared as classes are one label."""
+    spellings: dict[str | None, str] = {}
+    for label in map(plain, classes):
+        if isinstance(label, str) and spellings.setdefault(key := label_key(label), label) != label:
             raise ValueError(
-                f"a label is at most {MAX_LABEL_LENGTH} printable characters, not {shown(label)}"
+                f"{shown(spellings[key])} and {shown(label)} are one label, since tools rewrite"
+                " numbers and booleans in these ways; list it once or, if they are two classes,"
+                f" put a letter before each in the data, as in {shown('c' + label)}"
             )
-        whole = _WHOLE_DECIMAL.fullmatch(label)
-        return whole[1] if whole else _TRUTH.get(label.lower(), label or None)
-    if label is None or (isinstance(label, float) and label != label):
-        return None
-    if not isinstance(label, int | float) or not abs(label) < 2**63:
-        raise ValueError(f"a label is text, a 64-bit number or a boolean, not {shown(label)}")
-    return str(int(label)) if label == int(label) else repr(float(label))
-
-
-def label_text(label: Label) -> str:
-    """A label as JSON spells it, without quotes."""
-    return str(label).lower() if isinstance(label, bool) else str(label)
 
 
 class Labels:
@@ -57,6 +50,7 @@ class Labels:
         return len(self.values)
 
     def find(self, label: Any) -> int | None:
+        """The number of a label in any of its spellings, or None for one that is not a class."""
         return self._by_key.get(label_key(label))
 
     def known(self, label: Any) -> int:
@@ -67,6 +61,7 @@ class Labels:
             return UNLABELLED
 
     def add(self, labels: Iterable[Label]) -> list[int]:
+        """The number of each label, which becomes a class if it is not one yet."""
         numbers = []
         for label in labels:
             number = self._by_key.setdefault(label_key(label), len(self.values))
@@ -76,10 +71,16 @@ class Labels:
             numbers.append(number)
         return numbers
 
-    def encode(self, labels: Sequence[Any], refused: dict[int, str]) -> tuple[Ints, list[Label]]:
+    def encode(
+        self,
+        labels: Sequence[Any],
+        refused: dict[int, str],
+        is_declared: Callable[[str], bool] = lambda _: False,
+    ) -> tuple[Ints, list[Label]]:
         """Each row's class number, and the labels to `add` to make those numbers true.
 
-        Rows in `refused` are unlabelled, and those with a bad label join them.
+        Rows in `refused` are unlabelled, and those with a bad label join them. A word for no
+        value is a missing label, unless it is a class already or `is_declared`.
         """
         new: dict[str | None, tuple[int, Label]] = {}
         try:
@@ -93,7 +94,7 @@ class Labels:
                     numbers[row] = seen[label]
                 elif row not in refused:
                     try:
-                        numbers[row] = seen[label] = self._number(label, new)
+                        numbers[row] = seen[label] = self._number(plain(label), new, is_declared)
                     except ValueError as error:
                         refused[row] = str(error)
         if refused:
@@ -110,11 +111,17 @@ class Labels:
             labels = labels.tolist()
         return np.fromiter(map(self._by_value.__getitem__, labels), np.int64, len(labels))
 
-    def _number(self, label: Any, new: dict[str | None, tuple[int, Label]]) -> int:
-        label = label.item() if isinstance(label, np.generic) else label
+    def _number(
+        self,
+        label: Any,
+        new: dict[str | None, tuple[int, Label]],
+        is_declared: Callable[[str], bool],
+    ) -> int:
         key = label_key(label)
         if key in self._by_key:
             return self._by_key[key]
+        if is_blank(label) or (is_gap_word(label) and not is_declared(label)):
+            return UNLABELLED
         if key not in new and len(self) + len(new) >= MAX_CLASSES:
             raise ValueError(
                 f"label {shown(label)} would pass the limit of {MAX_CLASSES:,} classes;"

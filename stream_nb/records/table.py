@@ -5,16 +5,19 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from functools import partial
 from itertools import chain, starmap
 from operator import itemgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from stream_nb.errors import InputError
 from stream_nb.kernels.arrays import Floats, Ints
 from stream_nb.limits import MAX_NESTING
+from stream_nb.records.paths import dig, dig_columns, name_of, parents
+from stream_nb.records.values import plain
 
 ARRAY = ""  # The field that holds a whole array or sparse matrix, as one vector.
 STRING = "text"  # The field that holds a record which is only a string.
@@ -44,6 +47,11 @@ class Column:
 
     def __post_init__(self) -> None:
         self.types = set(map(type, self.values)) if isinstance(self.values, list) else set()
+        if not self.types <= _PLAIN and any(
+            issubclass(own, Enum | str) for own in self.types - {str}
+        ):
+            self.values = list(map(plain, self.values))
+            self.types = set(map(type, self.values))
 
     def cells(self) -> Iterator[tuple[int, Any]]:
         """Each row that has a value, with that value."""
@@ -53,11 +61,13 @@ class Column:
 
     @property
     def filled(self) -> int:
+        """How many rows have a value."""
         if self.types == {str, type(None)}:  # Counting None among strings is three times slower.
             return len(list(filter(None, self.values)))
         return len(self.filled_rows())
 
     def filled_rows(self) -> Ints:
+        """The rows that have a value."""
         if type(None) not in self.types:
             return self.rows
         return self.rows[[value is not None for value in self.values]]
@@ -74,9 +84,13 @@ class Table:
     refused: dict[int, str] = field(default_factory=dict)
     has_header: bool = False
     is_bounded: bool = False  # Whether each record is known to be within the size limit.
+    has_gap_words: bool = True  # False if the user has listed the gaps, so that "NA" is a value.
+    # Where the columns cannot tell a null from an absent field: the records of some rows.
+    records_at: Callable[[list[int]], list[Mapping[Any, Any]]] | None = None
 
     @property
     def is_array(self) -> bool:
+        """Whether the whole table is one matrix, whose columns have no names."""
         return (
             self.has_header
             and len(self.columns) == 1
@@ -85,10 +99,30 @@ class Table:
         )
 
     def names(self) -> set[str]:
+        """The fields that any row has."""
         names = {column.name for column in self.columns}
         return names.union(*[block.names for block in self.blocks]) if self.blocks else names
 
+    def between(self, start: int, stop: int) -> Self:
+        """The values of a run of rows, numbered from 0."""
+        part = replace(
+            self, size=stop - start, raw=lambda name: self.raw(name)[start:stop], blocks=[],
+            columns=[], refused={}, records_at=None,
+        )  # fmt: skip
+        parts: list[Block | Column] = [*self.blocks, *self.columns]
+        for own in parts:
+            if not len(at := np.flatnonzero((own.rows >= start) & (own.rows < stop))):
+                continue
+            rows = own.rows[at] - start
+            if isinstance(own, Block):
+                part.blocks.append(replace(own, rows=rows, matrix=own.matrix[at]))
+            else:
+                values = [own.values[i] for i in at.tolist()] if own.types else own.values[at]
+                part.columns.append(Column(own.name, rows, values))
+        return part
+
     def add_records(self, records: Sequence[Mapping[Any, Any]], rows: Ints, prefix: str) -> None:
+        """Add the fields of the records in these `rows`, with `prefix` before each name."""
         if not records:
             return
         keys = list(records[0])
@@ -99,11 +133,11 @@ class Table:
         if len(numbers) > 1:
             matrix = _number_matrix(list(map(itemgetter(*numbers), records)))
             if matrix is not None:
-                names = tuple([f"{prefix}{key}" for key in numbers])
+                names = tuple([prefix + name_of(key) for key in numbers])
                 self.blocks.append(Block(names, rows, matrix, nan_is_gap=False))
                 keys = [key for key in keys if type(records[0][key]) not in _NUMBERS]
         self.columns += [
-            Column(f"{prefix}{key}", rows, list(map(itemgetter(key), records))) for key in keys
+            Column(prefix + name_of(key), rows, list(map(itemgetter(key), records))) for key in keys
         ]
 
     def _add_ragged(self, records: Iterable[Mapping[Any, Any]], rows: Ints, prefix: str) -> None:
@@ -111,7 +145,7 @@ class Table:
         for row, record in zip(rows.tolist(), records, strict=True):
             for key, value in record.items():
                 found[key].append((row, value))
-        self.columns += [_column(f"{prefix}{key}", cells) for key, cells in found.items()]
+        self.columns += [_column(prefix + name_of(key), cells) for key, cells in found.items()]
 
     def flattened(self, keeps_objects: Callable[[str], bool]) -> Table:
         """The table with nested objects opened into fields named with dots."""
@@ -172,27 +206,15 @@ def packed(rows: Iterable[Sequence[Any]], width: int, code: str = "d") -> Floats
     return np.frombuffer(data, code).astype(np.float64, copy=False).reshape(-1, width)
 
 
-def dig(record: Any, name: str) -> Any:
-    """The value of a field that may be nested, or None.
-
-    >>> dig({"card": {"country": "NZ"}}, "card.country")
-    'NZ'
-    """
-    while isinstance(record, Mapping):
-        if name in record or "." not in name:
-            return record.get(name)
-        outer, name = name.split(".", 1)
-        record = record.get(outer)
-    return None
-
-
 def from_records(records: Sequence[Mapping[Any, Any]]) -> Table:
+    """From dicts, which need not have the same keys."""
     table = Table(len(records), lambda name: [dig(record, name) for record in records])
     table.add_records(records, np.arange(len(records)), "")
     return table
 
 
 def from_strings(texts: list[str]) -> Table:
+    """From records that are each only a text."""
     size = len(texts)
     column = Column(STRING, np.arange(size), texts)
     return Table(size, lambda name: [*texts] if name == STRING else [None] * size, columns=[column])
@@ -223,9 +245,8 @@ def from_frame(frame: Any) -> Table:
 
 def _frame_values(frame: Any, labels: dict[str, Any], name: str) -> list[Any]:
     if name not in labels:
-        outer, _, inner = name.partition(".")
-        values = _frame_values(frame, labels, outer) if inner else [None] * len(frame)
-        return [dig(value, inner) for value in values]
+        outers = {own: _frame_values(frame, labels, own) for own in parents(name) if own in labels}
+        return dig_columns(outers, name, len(frame))
     series = frame[labels[name]]
     if hasattr(series, "iloc"):
         return list(series.to_numpy(dtype=object, na_value=None))
@@ -252,15 +273,18 @@ def as_matrix(array: Any) -> Floats:
 
 
 def dense(matrix: Any) -> Floats:
+    """As `as_matrix`, for a matrix that may be sparse."""
     return as_matrix(matrix.toarray() if is_sparse(matrix) else matrix)
 
 
 def is_sparse(data: object) -> bool:
+    """Whether this is one of SciPy's sparse matrices."""
     # Whoever holds a sparse matrix has imported SciPy's module; nobody else should wait for it.
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
 
 
 def as_record(x: Any) -> Mapping[Any, Any]:
+    """A dict as it is, or a string as a record of one text."""
     if isinstance(x, str):
         return {STRING: x}
     if isinstance(x, Mapping):

@@ -17,33 +17,31 @@ import msgspec
 
 from stream_nb.errors import ModelFileError
 from stream_nb.packing import Saved
+from stream_nb.storage.upgrades import SEALED
 
-FORMAT_VERSION = 1
 _MAGIC = b"STREAMNB"
 _HEADER = struct.Struct("<8sII")
 
 
 def sealed(content: Saved) -> bytes:
+    """The stored form of plain data."""
     body = msgspec.msgpack.encode(content)
-    return _HEADER.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body
+    return _HEADER.pack(_MAGIC, SEALED.version, zlib.crc32(body)) + body
 
 
 @contextmanager
 def unsealed(data: bytes, origin: str) -> Iterator[Saved]:
-    """Yield the content. Whatever the block finds wrong with it is raised as ModelFileError."""
+    """Yield the content, in today's format. Whatever is found wrong is a ModelFileError."""
     if len(data) < _HEADER.size or not data.startswith(_MAGIC):
         raise ModelFileError(f"{origin} is not a stream-nb model, or is cut short")
     _, version, checksum = _HEADER.unpack_from(data)
-    if version != FORMAT_VERSION:
-        raise ModelFileError(
-            f"{origin} has format {version}, and this release reads {FORMAT_VERSION};"
-            " upgrade stream-nb"
-        )
+    SEALED.check(version, origin)
     body = memoryview(data)[_HEADER.size :]
     if zlib.crc32(body) != checksum:
         raise ModelFileError(f"{origin} is damaged or cut short: its checksum does not match")
     try:
-        yield msgspec.msgpack.decode(body, type=dict[str, Any])
+        content = msgspec.msgpack.decode(body, type=dict[str, Any])
+        yield SEALED.upgraded((version, content), origin)[1]
     except (
         ValueError,
         TypeError,

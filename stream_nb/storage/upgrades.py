@@ -5,12 +5,21 @@ both its formats, so that later changes to the classes that hold such data leave
 a format, add a step to its `Format`.
 """
 
+import math
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any
 
+import msgspec
+import numpy as np
+
 from stream_nb.errors import ModelFileError
+from stream_nb.kernels.arrays import Floats
+from stream_nb.options import Options
+from stream_nb.packing import Saved, pack, pack_each, unpack
+from stream_nb.records.values import to_category
 
 
 class NewerFormatError(ModelFileError):
@@ -31,17 +40,21 @@ class Format:
         """The version that this release writes."""
         return len(self.steps) + 1
 
+    def check(self, version: int, origin: str) -> None:
+        """Raise NewerFormatError if this release cannot read that version."""
+        if version > self.version:
+            raise NewerFormatError(
+                f"{origin} has format {version}, from a newer release; this one reads up to "
+                f"format {self.version}; upgrade stream-nb"
+            )
+
     def upgraded(self, saved: Any, origin: str) -> Any:
         """`saved` in the current format. Raises ValueError if it has no format's shape."""
         try:
             version = self.version_of(saved)
             if type(version) is not int or version < 1:
                 raise ValueError("it has no format version")
-            if version > self.version:
-                raise NewerFormatError(
-                    f"{origin} has format {version}, from a newer release; this one reads up to "
-                    f"format {self.version}; upgrade stream-nb"
-                )
+            self.check(version, origin)
             for step in self.steps[version - 1 :]:
                 saved = step(saved)
         except (TypeError, LookupError, AttributeError) as error:
@@ -119,6 +132,149 @@ def _place_from_1(place: dict[str, Any]) -> dict[str, Any]:
     return {"format": 2, **_ledger_from_1(place)}
 
 
+# Format 1 stored these by their places in lists.
+_AUTO_HALF_LIVES = (math.inf, 4096.0, 512.0, 64.0, 8.0, 1.0)
+_CLASS_COUNTS = (
+    "weight", "lifetime", "records", "inflation", "last_seen", "next_sample", "first_seen",
+)  # fmt: skip
+_FORMS = ((1.0, 0.0), (0.75, 0.0), (0.5, 0.0), (1.0, 1.0), (0.75, 1.0), (0.5, 1.0))
+_CANDIDATES: dict[str, list[list[float]]] = {
+    "numeric": [[own, 0, 0] for own in (0.01, 1e-9, 1e-3, 0.1)]
+    + [[0, largest, 2] for largest in (1e-9, 1e-6, 0.01, 0.1, 0.3)],
+    "counts": [[1, 0, 0], [0.1, 0, 0], [0.01, 0, 0], [1, 0, 1]],
+    "binary": [[1]],
+    "category": [[1, 0, 0], [0.1, 0, 0]],
+    "text": [
+        [1, 0, 0], [0.2, 0, 0], [0.03, 0, 0], [0.1, 1, 0], [0.01, 1, 0], [0.3, 1, 1], [0.05, 1, 1],
+    ],
+    "correlated": [[1e-3, 0], [0.03, 0], [0.3, 0], [0, 0.1], [0, 1]],
+}  # fmt: skip
+
+
+def _sealed_from_1(sealed: tuple[int, Saved]) -> tuple[int, Saved]:
+    if "options" in (content := sealed[1]):
+        return 2, _model_from_1(content)
+    models = {name: content[name] for name in ("model", "learned", "unlearned") if name in content}
+    return 2, content | {name: own and _model_from_1(own) for name, own in models.items()}
+
+
+def _model_from_1(saved: Saved) -> Saved:
+    options = msgspec.convert(saved["options"], Options)
+    classes, submodels = len(saved["labels"]["values"]), saved["memories"]
+    half_lives = _AUTO_HALF_LIVES if options.half_life == "auto" else options.half_lives
+    losses = unpack(saved["losses"], len(half_lives) + 1, 2)
+    return {name: saved[name] for name in ("options", "fields", "labels", "evicted_words")} | {
+        "half_lives": {
+            str(half_life): _submodel_from_1(own, options, classes) | {"losses": pack(loss)}
+            for half_life, own, loss in zip(half_lives, submodels, losses[:-1], strict=True)
+        },
+        "judges": pack(losses[-1]),
+        "clock": pack_each(("now", "doubts", "claimed"), unpack(saved["clock"]["state"], 3, 1)),
+    }
+
+
+def _submodel_from_1(saved: Saved, options: Options, classes: int) -> Saved:
+    counts, views = saved["weights"], msgspec.convert(saved["likelihoods"], dict[str, Saved])
+    state = unpack(counts["state"], len(_CLASS_COUNTS), classes)
+    return {
+        "class_counts": pack_each(_CLASS_COUNTS, state) | {"now": counts["now"]},
+        "tuning": _tuning_from_1(saved["tuner"], options),
+        "views": {kind: _view_from_1(kind, own, options, classes) for kind, own in views.items()},
+    }
+
+
+def _tuning_from_1(saved: Saved, options: Options) -> Saved:
+    is_auto = options.smoothing == "auto"
+    counts = [len(own) if is_auto else int(options.calibrate) for own in _CANDIDATES.values()]
+    grid = (len(_FORMS), 16) if options.calibrate else (1, 1)
+    losses = np.split(unpack(saved["losses"], sum(counts), 2, *grid, least=-1), np.cumsum(counts))
+    strength, form = saved["calibration"]
+    views = zip(_CANDIDATES.items(), saved["choices"], losses[:-1], strict=True)
+    return {
+        "tuned_at": saved["tuned_at"],
+        "views": {k: {"choice": own[at], "losses": pack(loss)} for (k, own), at, loss in views},
+        "strength": strength,
+        "form": _FORMS[form],
+        "evidence": saved["evidence"],
+    }
+
+
+def _view_from_1(kind: str, saved: Saved, options: Options, classes: int) -> Saved:
+    def named(name: str, layers: tuple[str, ...], rows: int, *shape: int) -> Saved:
+        array = unpack(saved[name], rows, len(layers), *shape, least=-np.inf)
+        return pack_each(layers, array.swapaxes(0, 1))
+
+    if kind == "numeric":
+        moments = ("weight", "mean", "m2", "nonzero")
+        return saved | {"moments": named("moments", moments, 1 + classes, len(saved["columns"]))}
+    if kind == "correlated":
+        width = len(saved["columns"])
+        return {"columns": saved["columns"]} | {
+            part: named(part, ("weight", "mean", "comoment"), classes, width, width)
+            | {"records": records}
+            for part, records in zip(("settled", "recent"), saved["records"], strict=True)
+        }
+    layers: tuple[str, ...] = ("present", "missing") if kind == "binary" else ("raw",)
+    if kind == "text" and options.smoothing == "auto":
+        layers = ("raw", "damped")
+    if kind == "category":
+        saved = _respelled(saved, classes, has_codes=options.preset is not None)
+    vocabulary = saved["vocabulary"]
+    return {name: saved[name] for name in ("vocabulary", "mentions", "widths")} | {
+        "counts": named("table", layers, vocabulary["size"], classes),
+        "totals": named("totals", layers, len(vocabulary["fields"]), classes),
+    }
+
+
+def _respelled(saved: Saved, classes: int, has_codes: bool) -> Saved:
+    """Format 1 kept apart the spellings of one category, such as "3" and "3.0"."""
+    vocabulary = saved["vocabulary"]
+    size, fields = vocabulary["size"], len(vocabulary["fields"])
+    text = msgspec.convert(vocabulary["letters"], bytes).decode(errors="surrogatepass")
+    ends = unpack(vocabulary["length"], size, most=len(text)).astype(np.int64).cumsum().tolist()
+    old = [text[start:stop] for start, stop in pairwise([0, *ends])]
+    if (words := list(map(to_category, old))) == old:
+        return saved
+    owners = unpack(vocabulary["field"], size, most=fields - 1).astype(np.int64)
+    rows = {(0, ""): 0}  # The row for no word takes the blanks, and is then cleared.
+    moves = [
+        rows.setdefault((owner, word), len(rows)) if word else 0
+        for owner, word in zip(owners.tolist(), words, strict=True)
+    ]
+
+    def gathered(array: Floats, how: np.ufunc = np.add) -> Floats:
+        result = np.zeros((len(rows), *array.shape[1:]))
+        how.at(result, moves, array)
+        result[0] = 0
+        return result
+
+    extents = unpack(vocabulary["extent"], size)
+    for row, word in enumerate(words if has_codes else ()):
+        if re.fullmatch(r"0|[1-9][0-9]{0,14}", word):
+            extents[row] = max(extents[row], int(word) + 1)
+    table, extents = gathered(unpack(saved["table"], size, classes)), gathered(extents, np.maximum)
+    owners = np.array([owner for owner, _ in rows])
+    totals, widths = np.zeros((fields, classes)), unpack(saved["widths"], fields)
+    np.add.at(totals, owners, table)
+    np.maximum.at(widths, owners, extents)
+    return {
+        "vocabulary": vocabulary
+        | {
+            "size": len(rows),
+            "field": pack(owners),
+            "extent": pack(extents),
+            "length": pack(np.array([len(word) for _, word in rows])),
+            "letters": "".join(word for _, word in rows).encode(errors="surrogatepass"),
+        },
+        "table": pack(table),
+        "mentions": pack(gathered(unpack(saved["mentions"], size))),
+        "totals": pack(totals),
+        "widths": pack(widths),
+    }
+
+
+#: The version and the content of a model file, a pickle, or a model or delta in a model topic.
+SEALED = Format(lambda sealed: sealed[0], (_sealed_from_1,))
 #: A message of a model topic, after its checksum. The pieces of an entry join up to an `ENTRY`.
 PIECE = Format(lambda piece: piece[0], (_piece_from_1,))
 #: An entry of a model topic. The models inside it are sealed, and have a version of their own.

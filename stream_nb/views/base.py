@@ -1,4 +1,4 @@
-"""What a likelihood must do, and what it is told about each record."""
+"""What a view must do, and what it is told about each record."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -97,6 +97,13 @@ class View[Bound](ABC):
         """Raise InputError unless `absorb` can take `other` away and leave right statistics."""
 
     @abstractmethod
+    def vacated(self, taken: Self) -> set[str]:
+        """The fields and columns of `taken`, just subtracted, of which nothing is left."""
+
+    def mend(self) -> None:  # noqa: B027
+        """Make whole whatever an interrupt of `bind` left half done."""
+
+    @abstractmethod
     def rescale(self, factors: Floats) -> None:
         """Multiply each class's weights."""
 
@@ -106,14 +113,16 @@ class View[Bound](ABC):
 
     @property
     @abstractmethod
-    def nbytes(self) -> int: ...
+    def nbytes(self) -> int:
+        """The memory that the statistics take."""
 
     def evictable_bytes(self, classes: int) -> int:
         """What its words would take with that many classes."""
         return 0
 
     @abstractmethod
-    def dump(self) -> Saved: ...
+    def dump(self) -> Saved:
+        """The statistics, by name, with no trace of what has been unlearned."""
 
     @abstractmethod
     def restore(self, saved: Saved, classes: int) -> None:

@@ -20,13 +20,13 @@ from stream_nb.kernels.lanes import LANES, Lanes, load, store
 from stream_nb.options import Options
 from stream_nb.packing import Saved
 from stream_nb.views.base import GAIN, INFLATION, LABEL, ROUNDING, SAMPLE, Span, Transfer
-from stream_nb.views.counted import LEAST_ALPHA, LEAST_FORCED_ALPHA, NAMED, WIDTH, Counted
+from stream_nb.views.counted import NAMED, WIDTH, Counted
 from stream_nb.views.placed import Placed, Repeats
 from stream_nb.views.vocabulary import NOWHERE
 
 # The table's layers. A field's total, in layer PRESENT, is the weight of the records that had it.
 PRESENT, MISSING = range(2)
-_LEVELS = 32
+_LEVELS = 32  # Four vectors' worth. In a text, all but a few words are rarer than that.
 _COUNTS = np.arange(float(_LEVELS))
 _BLANK, _SEEN = range(2)
 
@@ -42,10 +42,11 @@ class PlacedPresences:
 
 
 class Bernoulli(Counted[PlacedPresences]):
+    """In how many records of each class each flag or word was present."""
+
     def __init__(self, options: Options) -> None:
-        super().__init__(layers=2)
-        least = LEAST_FORCED_ALPHA if options.force_alpha else LEAST_ALPHA
-        self._alpha = 1.0 if options.smoothing == "auto" else max(float(options.smoothing), least)
+        super().__init__(("present", "missing"))
+        self._alpha = options.alpha
         self.candidates = np.array([[self._alpha]])
         self._levels = np.zeros((0, 0, _LEVELS))  # (fields, classes, count)
         self._busy = np.zeros((1, 2), np.int64)

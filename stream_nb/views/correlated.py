@@ -8,6 +8,7 @@ in `recent`, and joins the `settled` moments, which do the scoring, at fixed rec
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Self
 
 import msgspec
@@ -16,15 +17,16 @@ import numpy as np
 from stream_nb.encoding.numbers import Numbers
 from stream_nb.errors import InputError
 from stream_nb.kernels.arrays import Flags, Floats, enlarged
-from stream_nb.limits import MAX_CORRELATED_COLUMNS
+from stream_nb.limits import MAX_CORRELATED_COLUMNS, MAX_MAGNITUDE
 from stream_nb.options import Options
-from stream_nb.packing import Saved, pack, unpack
+from stream_nb.packing import Saved, pack_each, unpack_each
 from stream_nb.views.base import GAIN, LABEL, ROUNDING, SAMPLE, Span, Transfer, View
 from stream_nb.views.columns import Columns
-from stream_nb.views.moments import M2, WEIGHT, combined, telling_means
+from stream_nb.views.moments import M2, MEAN, WEIGHT, combined, telling_means
 
 # For columns i and j: the WEIGHT of the records with both, the MEAN of i in them, their co-moment.
 COMOMENT = M2
+_MOMENTS = ("weight", "mean", "comoment")
 _combined = partial(combined, are_pairs=True)
 
 # Shrinkage adds to the diagonal a share of each column's own variance, or of the columns' mean one.
@@ -43,6 +45,8 @@ class _Factors:
 
 
 class Correlated(View[Floats]):
+    """The means and co-moments of the correlated columns, for each class."""
+
     def __init__(self, options: Options) -> None:
         shrinkages = _SHRINKAGES if options.smoothing == "auto" else _SHRINKAGES[:1]
         self.candidates = np.array(shrinkages, np.float64)
@@ -191,6 +195,13 @@ class Correlated(View[Floats]):
             theirs[[WEIGHT, COMOMENT]] *= factor
             yield np.ix_([label], np.arange(3), columns, columns), theirs
 
+    def vacated(self, taken: Self) -> set[str]:
+        return {*compress(self.columns.names, ~self._columns_in_use())} & {*taken.columns.names}
+
+    def _columns_in_use(self) -> Flags:
+        weights = _diagonals(self.settled)[WEIGHT] + _diagonals(self.recent)[WEIGHT]
+        return weights.any(axis=0)  # type: ignore[no-any-return]
+
     def rescale(self, factors: Floats) -> None:
         for moments in (self.settled, self.recent):
             moments[:, [WEIGHT, COMOMENT]] *= factors[:, None, None, None]
@@ -205,22 +216,32 @@ class Correlated(View[Floats]):
         return self.settled.nbytes + self.recent.nbytes
 
     def dump(self) -> Saved:
-        return {
-            "columns": self.columns.names,
-            "records": (self._settled_records, self._recent_records),
-            "settled": pack(self.settled),
-            "recent": pack(self.recent),
-        }
+        used = self._columns_in_use()
+        saved: Saved = {"columns": list(compress(self.columns.names, used))}
+        for name, records, moments in (
+            ("settled", self._settled_records, self.settled),
+            ("recent", self._recent_records, self.recent),
+        ):
+            moments = moments if used.all() else moments[:, :, used][:, :, :, used]
+            saved[name] = {"records": records} | pack_each(_MOMENTS, moments.swapaxes(0, 1))
+        return saved
 
     def restore(self, saved: Saved, classes: int) -> None:
         self.columns = Columns(saved["columns"])
-        records = msgspec.convert(saved["records"], tuple[int, int])
-        shape = classes, 3, len(self.columns), len(self.columns)
-        self.settled = unpack(saved["settled"], *shape, least=-np.inf)
-        self.recent = unpack(saved["recent"], *shape, least=-np.inf)
+        parts = saved["settled"], saved["recent"]
+        records = msgspec.convert([part["records"] for part in parts], tuple[int, int])
+        shape = classes, len(self.columns), len(self.columns)
+        self.settled, self.recent = (
+            unpack_each(part, _MOMENTS, *shape, axis=1, least=-np.inf) for part in parts
+        )
         lightest = min(moments[:, WEIGHT].min(initial=0) for moments in (self.settled, self.recent))
         if len(self.columns) > MAX_CORRELATED_COLUMNS or min(lightest, *records) < 0:
             raise ValueError("the correlated columns are too many, or a weight is negative")
+        if (
+            max(np.abs(own[:, MEAN]).max(initial=0) for own in (self.settled, self.recent))
+            > 2 * MAX_MAGNITUDE
+        ):
+            raise ValueError("a mean is out of range")
         self._settled_records, self._recent_records = records
 
 

@@ -1,4 +1,4 @@
-"""What the multinomial and Bernoulli likelihoods share: a table of counts over a vocabulary."""
+"""What the multinomial and Bernoulli views share: a table of counts over a vocabulary."""
 
 from collections.abc import Iterator
 from typing import Self
@@ -10,7 +10,7 @@ from stream_nb.encoding.words import EXTENT, FIELD, START, STOP
 from stream_nb.errors import InputError
 from stream_nb.kernels.arrays import Flags, Floats, Indexes, Ints, enlarged, with_room
 from stream_nb.kernels.compiled import borrowing_kernel
-from stream_nb.packing import Saved, pack, unpack
+from stream_nb.packing import Saved, pack, pack_each, unpack, unpack_each
 from stream_nb.views.base import ROUNDING, Transfer, View
 from stream_nb.views.placed import Placed
 from stream_nb.views.vocabulary import BYTES_PER_WORD, NOWHERE, Vocabulary
@@ -19,17 +19,17 @@ from stream_nb.wording import shown
 # A field's vocabulary is its NAMED words that have been learned, plus its WIDTH in positions.
 NAMED, WIDTH = range(2)
 
-LEAST_ALPHA = 1e-10  # With none at all, one unseen word would rule out every class.
-LEAST_FORCED_ALPHA = 1e-100  # Stands for 0. The largest count divided by it is still finite.
-
 
 class Counted[Bound](View[Bound]):
-    def __init__(self, layers: int) -> None:
+    """Counts each word in each class, in one way for each of `layers`."""
+
+    def __init__(self, layers: tuple[str, ...]) -> None:
+        self.layers = layers
         self.vocabulary = Vocabulary()
-        self.table = np.zeros((1, layers, 0))  # (words, layers, classes), with rows to spare
+        self.table = np.zeros((1, len(layers), 0))  # (words, layers, classes), with rows to spare
         self.mentions = np.zeros(1)  # How many learned records hold each word.
         self.sizes = np.zeros((0, 2), np.int64)  # (fields, 2)
-        self.totals = np.zeros((0, layers, 0))  # (fields, layers, classes)
+        self.totals = np.zeros((0, len(layers), 0))  # (fields, layers, classes)
 
     def grow(self, classes: int) -> None:
         if classes > self.table.shape[2]:
@@ -45,6 +45,7 @@ class Counted[Bound](View[Bound]):
             self.totals = enlarged(self.totals, fields, 0, self.table.shape[2])
 
     def place(self, terms: Terms, learned: Flags | None) -> Placed:
+        """Find each word's row, and give one to those that the `learned` rows bring."""
         vocabulary, words = self.vocabulary, terms.words
         fields = vocabulary.field_numbers(words.fields, add=learned is not None)
         rows, missing = vocabulary.find(words)
@@ -143,26 +144,44 @@ class Counted[Bound](View[Bound]):
         is_named = (self.mentions[: len(facts)] > 0) & (facts[:, EXTENT] == 0)
         self.sizes[:, NAMED] = np.bincount(facts[is_named, FIELD], minlength=len(self.sizes))
 
+    def vacated(self, taken: Self) -> set[str]:
+        words, in_use = taken.vocabulary.words, self._fields_in_use()
+        vacated = {name for name in words.fields if not in_use[self.vocabulary.fields[name]]}
+        if "" in words.fields:  # Fields that are lone counts are the words of that one.
+            rows, _ = self.vocabulary.find(words)
+            is_lone = words.facts[:, FIELD] == words.fields.index("")
+            gone = np.flatnonzero(is_lone & (self.mentions[rows] == 0))
+            vacated.update(words.name(word) for word in gone.tolist() if word != NOWHERE)
+        return vacated
+
+    def _fields_in_use(self) -> Flags:
+        return self.totals.any(axis=(1, 2)) | (self.sizes[:, NAMED] > 0)
+
+    def mend(self) -> None:
+        self.vocabulary.mend()
+        self._fit_vocabulary()
+
     def dump(self) -> Saved:
-        size = self.vocabulary.size
+        vocabulary, fields = self.vocabulary, self._fields_in_use()
+        kept = self.mentions[: vocabulary.size] > 0
+        fields[vocabulary.facts[kept, FIELD]] = kept[NOWHERE] = True
+        rows: slice | Ints = slice(vocabulary.size)
+        if not (kept.all() and fields.all()):
+            vocabulary, rows = vocabulary.part(kept, fields), np.flatnonzero(kept)
         return {
-            "vocabulary": self.vocabulary.dump(),
-            "table": pack(self.table[:size]),
-            "mentions": pack(self.mentions[:size]),
-            "totals": pack(self.totals),
-            "widths": pack(self.sizes[:, WIDTH]),
+            "vocabulary": vocabulary.dump(),
+            "counts": pack_each(self.layers, self.table[rows].swapaxes(0, 1)),
+            "mentions": pack(self.mentions[rows]),
+            "totals": pack_each(self.layers, self.totals[fields].swapaxes(0, 1)),
+            "widths": pack(self.sizes[fields, WIDTH]),
         }
 
     def restore(self, saved: Saved, classes: int) -> None:
         self.vocabulary.restore(saved["vocabulary"])
-        words, fields, layers = (
-            self.vocabulary.size,
-            len(self.vocabulary.fields),
-            self.table.shape[1],
-        )
-        self.table = unpack(saved["table"], words, layers, classes)
+        words, fields = self.vocabulary.size, len(self.vocabulary.fields)
+        self.table = unpack_each(saved["counts"], self.layers, words, classes, axis=1)
         self.mentions = unpack(saved["mentions"], words)
-        self.totals = unpack(saved["totals"], fields, layers, classes)
+        self.totals = unpack_each(saved["totals"], self.layers, fields, classes, axis=1)
         self.sizes = np.zeros((fields, 2), np.int64)
         self.sizes[:, WIDTH] = unpack(saved["widths"], fields, most=2**53)
         if self.mentions[NOWHERE] or self.table[NOWHERE].any():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from stream_nb.kernels.compiled import inlined, kernel
 from stream_nb.kernels.lanes import LANES, Lanes, load, store, where
 from stream_nb.limits import MAX_MAGNITUDE, MAX_NUMERIC_COLUMNS
 from stream_nb.options import Options
-from stream_nb.packing import Saved, pack, unpack
+from stream_nb.packing import Saved, pack_each, unpack_each
 from stream_nb.records.table import dense
 from stream_nb.views.base import (
     GAIN,
@@ -30,6 +31,7 @@ from stream_nb.views.columns import Columns
 from stream_nb.views.moments import (
     M2,
     MEAN,
+    MOMENTS,
     NONZERO,
     POOLED,
     WEIGHT,
@@ -54,6 +56,8 @@ _COLUMNS_TO_A_LOG = 1000 * LANES  # The product of a thousand mantissas cannot o
 
 
 class Gaussian(View[Floats]):
+    """A mean and a variance for each class and numeric column."""
+
     def __init__(self, options: Options) -> None:
         # scikit-learn's floor comes from a variance that takes no notice of sample weights.
         self.pools_unweighted = options.preset is not None
@@ -139,6 +143,10 @@ class Gaussian(View[Floats]):
         theirs[[WEIGHT, M2, NONZERO]] *= factors[:, None]
         return cells, self.moments[cells].transpose(1, 0, 2), theirs
 
+    def vacated(self, taken: Self) -> set[str]:
+        names = taken.columns.names
+        return {*compress(names, ~self.moments[:, WEIGHT, self.columns.find(names)].any(axis=0))}
+
     def rescale(self, factors: Floats) -> None:
         self.moments[1:, [WEIGHT, M2, NONZERO]] *= factors[:, None, None]
 
@@ -152,13 +160,17 @@ class Gaussian(View[Floats]):
         return self.moments.nbytes
 
     def dump(self) -> Saved:
-        return {"columns": self.columns.names, "moments": pack(self.moments)}
+        used = self.moments[:, WEIGHT].any(axis=0)
+        moments = pack_each(MOMENTS, self.moments[:, :, used].swapaxes(0, 1))
+        return {"columns": list(compress(self.columns.names, used)), "moments": moments}
 
     def restore(self, saved: Saved, classes: int) -> None:
         self.columns = Columns(saved["columns"])
         if len(self.columns) > MAX_NUMERIC_COLUMNS:
             raise ValueError("there are too many numeric columns")
-        self.moments = unpack(saved["moments"], 1 + classes, 4, len(self.columns), least=-np.inf)
+        self.moments = unpack_each(
+            saved["moments"], MOMENTS, 1 + classes, len(self.columns), axis=1, least=-np.inf
+        )
         if (self.moments[:, [WEIGHT, M2, NONZERO]] < 0).any():
             raise ValueError("a weight or a variance is negative")
         if (np.abs(self.moments[:, MEAN]) > 2 * MAX_MAGNITUDE).any():

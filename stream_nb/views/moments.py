@@ -10,6 +10,7 @@ from stream_nb.views.base import ROUNDING
 # NONZERO is the weight of the values that are not 0. After unlearning, only it can tell a column
 # of zeros from one whose values an outlier has rounded away.
 WEIGHT, MEAN, M2, NONZERO = range(4)
+MOMENTS = ("weight", "mean", "m2", "nonzero")
 
 # Row 0 pools all classes, and is never forgotten. Class c is row c + 1.
 POOLED = 0

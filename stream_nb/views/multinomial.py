@@ -18,7 +18,7 @@ from stream_nb.kernels.lanes import LANES, load, store
 from stream_nb.kinds import Kind
 from stream_nb.options import Options
 from stream_nb.views.base import GAIN, INFLATION, LABEL, SAMPLE, Span, Transfer, scorings
-from stream_nb.views.counted import LEAST_ALPHA, LEAST_FORCED_ALPHA, NAMED, WIDTH, Counted
+from stream_nb.views.counted import NAMED, WIDTH, Counted
 from stream_nb.views.placed import Placed, Repeats
 
 _WORDS, _FIELDS = range(2)
@@ -41,15 +41,16 @@ _CANDIDATES = {
 
 
 class Multinomial(Counted[Placed]):
+    """The counts of all the fields of one kind."""
+
     def __init__(self, options: Options, kind: Kind) -> None:
-        super().__init__(layers=options.text_layers if kind == Kind.TEXT else 1)
+        super().__init__(("raw", "damped")[: options.text_layers if kind == Kind.TEXT else 1])
         if options.smoothing == "auto":
             self.candidates = np.array(_CANDIDATES[kind], np.float64)
         else:
-            alpha = max(
-                options.smoothing, LEAST_FORCED_ALPHA if options.force_alpha else LEAST_ALPHA
+            self.candidates = np.array(
+                [(options.alpha, RAW, options.preset == "complement")], np.float64
             )
-            self.candidates = np.array([(alpha, RAW, options.preset == "complement")], np.float64)
 
     def bind(self, data: Terms, learned: Flags | None) -> Placed:
         return self.place(data, learned)

@@ -1,4 +1,8 @@
-"""A growing set of words, each with its row in a likelihood's table."""
+"""A growing set of words, each with its row in a view's table."""
+
+import copy
+from itertools import compress
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -26,6 +30,8 @@ BYTES_PER_WORD = 56  # The key, the facts and four slots.
 
 
 class Vocabulary:
+    """A hash table from a word's key to its row, which also keeps how the word is spelled."""
+
     def __init__(self) -> None:
         self.fields: dict[str, int] = {}
         self._salt = SALT
@@ -88,6 +94,18 @@ class Vocabulary:
         facts[:, STOP] = lengths[kept].cumsum()
         facts[:, START] = facts[:, STOP] - lengths[kept]
         self._index(self._keys[: self.size][kept], facts, letters)
+
+    def mend(self) -> None:
+        """Forget the words that an interrupted `add` had not finished with."""
+        self.keep(np.ones(self.size, np.bool_))
+
+    def part(self, kept: Flags, fields: Flags) -> Self:
+        """A copy that has only the `kept` words, and the `fields` that they are in."""
+        part = copy.copy(self)
+        part.keep(kept)
+        part.facts[1:, FIELD] = (fields.cumsum() - 1)[part.facts[1:, FIELD]]
+        part.fields = unpack_names(list(compress(self.fields, fields)))
+        return part
 
     def dump(self) -> Saved:
         field, extent, start, stop = self.facts.T

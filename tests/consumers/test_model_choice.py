@@ -24,6 +24,6 @@ def test_a_model_stored_by_0_1_agrees_with_the_arguments_that_made_it(preset, gi
         ModelChoice.exactly(preset(alpha=0.5)).check(earlier, "the group")
 
 
-def test_a_raised_alpha_contradicts_a_forced_one():
-    with pytest.raises(OptionError, match="smoothing"):
-        ModelChoice.exactly(MultinomialNB(alpha=1e-10)).check(MultinomialNB(alpha=0), "the group")
+def test_models_with_next_to_no_smoothing_merge():
+    raised, forced = (MultinomialNB(alpha=alpha).fit(["a"], ["x"]) for alpha in (1e-10, 0))
+    assert raised.merge(forced).records == 2

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +13,6 @@ import numpy as np
 from consumers.files.readers.chunks import CellChunk, Objects
 from consumers.files.readers.columns import (
     BY_KIND,
-    FLAGS,
     WHOLE,
     Holds,
     counts_rows,
@@ -26,6 +26,7 @@ from consumers.files.readers.settings import Expected, ReadSettings
 from stream_nb.errors import InputError
 from stream_nb.kernels.arrays import Ints
 from stream_nb.kinds import Kind
+from stream_nb.records.values import TRUTHS, is_gap_word, to_category, to_flag
 from stream_nb.wording import shown
 
 log = logging.getLogger(__name__)
@@ -38,11 +39,12 @@ _TOTALS = {
 }
 _TOTALS_ROW = "this looks like a row of totals; if not, give the first column to --category"
 _CELLS_FOR_THE_MARK = 50  # From each column.
+_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.000")  # With a decimal comma, 3.000 is not 3.
 _MISFIT = object()
 
 
 class CellReader:
-    """A sample of the first rows decides the types, so the size of a chunk never does."""
+    """Types the cells of one file. Its first rows decide how, so the size of a chunk never does."""
 
     def __init__(
         self,
@@ -54,7 +56,7 @@ class CellReader:
         expected: Expected,
     ) -> None:
         self._file, self._label, self._separator = file, expected.label, separator
-        self._missing = {"", *settings.missing}
+        self._listed_gaps, self._has_gap_words = {"", *settings.missing}, not settings.missing
         self._missing_numbers = [
             value for cell in settings.missing if (value := to_number(cell, ".")) is not None
         ]
@@ -81,11 +83,14 @@ class CellReader:
         """The decimal mark to read 1.234 by. Where commas separate cells, it is a point."""
         return self._mark or ("." if self._separator == "," else None)
 
+    def _is_gap(self, cell: str) -> bool:
+        return cell in self._listed_gaps or (self._has_gap_words and is_gap_word(cell))
+
     def _study(self, sample: list[tuple[str, Counter[str]]]) -> None:
         filled = {
-            name: Counter({cell: n for cell, n in cells.items() if cell not in self._missing})
+            name: Counter({cell: n for cell, n in cells.items() if not self._is_gap(cell)})
             for name, cells in sample
-            if name and not cells.keys() <= self._missing
+            if name and not all(map(self._is_gap, cells))
         }
         for name, cells in filled.items():
             if name not in self._holds:
@@ -93,7 +98,7 @@ class CellReader:
                 if name not in self._ignored and (doubt := self._doubt(name, cells)):
                     log.warning("%s: column %s %s", self._file, shown(name), doubt)
         for position, (name, cells) in enumerate(sample):
-            if position and not name and not cells.keys() <= self._missing:
+            if position and not name and not all(map(self._is_gap, cells)):
                 log.warning("%s: column %d has no name, and is left out", self._file, position + 1)
         numeric = [cells for name, cells in filled.items() if self._holds[name] is Holds.NUMBERS]
         self._mark = self._mark or decimal_mark(
@@ -110,8 +115,17 @@ class CellReader:
         return None
 
     def read(self, rows: Rows) -> CellChunk:
+        """The typed columns of some scanned rows, without the rows that are refused."""
         places = rows.lines[:, 0]
-        chunk = CellChunk(self._names, self._number_names, rows.numbers, {}, places, rows.refused)
+        chunk = CellChunk(
+            self._names,
+            self._number_names,
+            rows.numbers,
+            {},
+            places,
+            rows.refused,
+            self._has_gap_words,
+        )
         if len(rows.unread):
             self._read_odd_numbers(rows, chunk)
         if self._missing_numbers:
@@ -130,7 +144,7 @@ class CellReader:
         is_misfit = np.zeros(len(cells), np.bool_)
         for code, cell in enumerate(cells):
             try:
-                value = math.nan if cell in self._missing else self._number(cell)
+                value = math.nan if self._is_gap(cell) else self._number(cell)
             except _AmbiguousError:
                 first = int((codes == code).argmax())
                 name = self._number_names[at_column[first]]
@@ -149,7 +163,8 @@ class CellReader:
         self._mark = self._mark or decimal_mark([cell])
         if not self._mark and is_ambiguous(cell) and ("," in cell or not self.usual_mark):
             raise _AmbiguousError
-        return to_number(cell, self._mark or ".")
+        number = to_number(cell, self._mark or ".")
+        return TRUTHS.get(cell.lower()) if number is None else number
 
     def _ambiguity(self, cell: str, name: str, line: int) -> InputError:
         return InputError(
@@ -159,10 +174,11 @@ class CellReader:
         )
 
     def _column(self, name: str, cells: list[str], codes: Ints, chunk: CellChunk) -> Objects:
-        if name not in self._holds and (given := [c for c in cells if c not in self._missing]):
+        if name not in self._holds and (given := [c for c in cells if not self._is_gap(c)]):
             self._firsts[name] = given[0]
             self._holds[name] = judged(Counter(given[:1]), ".,", name == self._label)
-        holds, missing = self._holds.get(name, Holds.TEXT), self._missing
+        # Whether a word such as NA is a category or a class is for the model to say.
+        holds, missing = self._holds.get(name, Holds.TEXT), self._listed_gaps
         values: list[Any] = []
         if holds in (Holds.TEXT, Holds.IDS):
             gaps = missing if holds is Holds.TEXT else {""}
@@ -182,16 +198,20 @@ class CellReader:
 
     def _value(self, cell: str, holds: Holds) -> Any:
         match holds:
+            case Holds.NUMBERS | Holds.FLAGS if self._is_gap(cell):
+                return None
             case Holds.NUMBERS:
                 return _MISFIT if (number := self._number(cell)) is None else number
             case Holds.FLAGS:
-                return FLAGS.get(cell.lower(), _MISFIT)
+                return _flag(cell)
             case Holds.WHOLE_LABELS if whole := WHOLE.fullmatch(cell):
                 return int(whole[1])
             case Holds.CATEGORIES if whole := WHOLE.fullmatch(cell):
                 return whole[1]
-            case Holds.CATEGORIES if cell.lower() in FLAGS:
-                return cell.lower()
+            case Holds.CATEGORIES if self._mark == "," and _THOUSANDS.fullmatch(cell):
+                return cell.replace(".", "")
+            case Holds.CATEGORIES:
+                return to_category(cell)
         return unicodedata.normalize("NFC", cell)
 
     def _refuses(self, name: str, cell: str, line: int, chunk: CellChunk) -> bool:
@@ -224,6 +244,13 @@ class CellReader:
             found |= {code: _TOTALS_ROW for code, cell in enumerate(cells) if cell in _TOTALS}
         for code, reason in found.items():
             chunk.refused |= dict.fromkeys(chunk.places[codes == code].tolist(), reason)
+
+
+def _flag(cell: str) -> Any:
+    try:
+        return TRUTHS.get(cell.lower(), to_flag(cell))
+    except ValueError:
+        return _MISFIT
 
 
 class _AmbiguousError(Exception):

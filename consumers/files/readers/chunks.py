@@ -31,6 +31,7 @@ class CellChunk:
     others: dict[str, Objects]  # None is a gap.
     places: Ints
     refused: dict[int, str] = field(default_factory=dict)
+    has_gap_words: bool = True
 
     def __len__(self) -> int:
         return len(self.places)
@@ -75,7 +76,14 @@ class CellChunk:
         features = (name for name in self.others if name not in reserved)
         columns = [Column(name, rows, self.others[name].tolist()) for name in features]
         blocks = [Block(self.number_names, rows, self.numbers)] if self.number_names else []
-        return Table(len(self), self.values, blocks, columns, has_header=True)
+        return Table(
+            len(self),
+            self.values,
+            blocks,
+            columns,
+            has_header=True,
+            has_gap_words=self.has_gap_words,
+        )
 
     def messages(self) -> list[bytes]:
         return _messages(self.names, zip(*map(self.values, self.names), strict=True))

@@ -12,8 +12,8 @@ from stream_nb.encoding.schema import Schema
 from stream_nb.kinds import Kind
 from stream_nb.options import Options
 from stream_nb.records.table import from_records
+from stream_nb.records.values import TRUTHS
 
-FLAGS = {"true": True, "false": False}
 WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,14})(?:[.,]0{1,2})?")
 
 _STRAY_SHARE = 0.05  # Up to this share of words, a column holds numbers and some mistakes.
@@ -23,6 +23,8 @@ _CODE = re.compile(r"0\d+|[1-9]\d{15,}")  # As a number, it would lose its first
 
 
 class Holds(Enum):
+    """What a column's cells are made into."""
+
     NUMBERS = auto()
     FLAGS = auto()
     TEXT = auto()
@@ -46,7 +48,7 @@ def judged(cells: Counter[str], marks: str, is_label: bool) -> Holds:
     if is_label:
         return Holds.WHOLE_LABELS if all(map(WHOLE.fullmatch, cells)) else Holds.LABELS
     strays = _STRAY_SHARE * cells.total()
-    if sum(count for cell, count in cells.items() if cell.lower() not in FLAGS) <= strays:
+    if sum(count for cell, count in cells.items() if cell.lower() not in TRUTHS) <= strays:
         return Holds.FLAGS
     odd = filterfalse(_INTEGER_OR_FRACTION[marks[0]].fullmatch, cells)
     words = [cell for cell in odd if all(to_number(cell, mark) is None for mark in marks)]

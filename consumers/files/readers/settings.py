@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from stream_nb.kinds import Kind
 
 FORMATS = ("csv", "jsonl", "parquet")
-MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", r"\N")
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,9 @@ class ReadSettings:
     decimal: str | None = None
     quotes: bool | None = None
     header_line: int | None = None
-    missing: tuple[str, ...] = MISSING
+    missing: tuple[
+        str, ...
+    ] = ()  # If given, these cells are the gaps, in place of the usual words.
     chunk_bytes: int = 2 * 2**20
     chunk_rows: int = 2**14  # The scores of a chunk take room for every row and class.
 

@@ -11,7 +11,7 @@ from consumers.worker.processor import Declare, Messages, Processor
 from consumers.worker.result import Result
 from consumers.worker.settings import WorkerSettings
 from stream_nb.records.labels import Label
-from stream_nb.records.table import dig
+from stream_nb.records.paths import dig
 from stream_nb.wording import shown
 
 
@@ -36,7 +36,9 @@ class Forwarder:
         checked: list[tuple[str, Label | None]] = []
         for row, (id_, label) in enumerate(zip(ids, labels, strict=True)):
             try:
-                checked.append((id_of(id_), self._settings.step.checked(label)))
+                checked.append(
+                    (id_of(id_), self._settings.step.checked(label, processor.step.model))
+                )
             except ValueError as error:
                 checked.append(("", None))
                 table.refused.setdefault(row, str(error))
@@ -86,7 +88,9 @@ class Forwarder:
         if step.root is not None and isinstance(inner := dig(record, step.root), dict):
             record = inner
         id_, label = dig(record, self._id), dig(record, step.label)
-        label = step.checked(dig(record, "label") if label is None else label)
+        label = step.checked(
+            dig(record, "label") if label is None else label, self._processor.step.model
+        )
         if label is None:
             raise ValueError(f"expected a JSON object with the field {shown(step.label)}")
         return id_of(dig(record, "id") if id_ is None else id_), label

@@ -27,7 +27,7 @@ def data():
         (lambda data: b"", "cut short"),
         (lambda data: data[:-1], "cut short"),
         (lambda data: data[:99] + bytes([data[99] ^ 1]) + data[100:], "damaged"),
-        (lambda data: data[:8] + b"\2" + data[9:], "upgrade stream-nb"),
+        (lambda data: data[:8] + b"\x63" + data[9:], "newer release.*upgrade stream-nb"),
         (lambda data: b"a,b\n1,2\n" * 9, "not a stream-nb model"),
     ],
 )

@@ -4,12 +4,14 @@
 """
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import stream_nb
+from tests.support.statistics import assert_same_statistics
 
 STORED = Path(__file__).parents[2] / "stored"
 
@@ -20,4 +22,24 @@ def test_a_stored_model_answers_and_learns_as_it_did(path):
     assert (type(model).__name__, model.classes_.tolist()) == (then["model"], then["classes"])
     np.testing.assert_allclose(
         model.test_then_train(then["X"], then["y"]), then["answers"], atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/*.pickle")), ids=lambda path: path.stem)
+def test_a_pickle_opens_as_its_model_file_does(path):
+    pickled, stored = pickle.loads(path.read_bytes()), stream_nb.load(path.with_suffix(".nb"))
+    assert pickled.to_bytes() == stored.to_bytes()
+
+
+@pytest.mark.parametrize("name", ["declared", "preset"])
+def test_the_spellings_of_a_stored_category_become_one(name):
+    folder = STORED / "format-1" / "spellings"
+    records, stored = (
+        json.loads((folder / "records.json").read_text()),
+        stream_nb.load(folder / f"{name}.nb"),
+    )
+    fresh = stored.copy().fit(records["X"], records["y"])
+    assert_same_statistics(stored, fresh)
+    np.testing.assert_allclose(
+        stored.predict_proba(records["X"]), fresh.predict_proba(records["X"])
     )

@@ -35,7 +35,7 @@ RESAVED = {
     "separator hint": "sep=,\n" + CLEAN,
     "header case": CLEAN.replace("amount,note,paid,label", "AMOUNT ,Note, Paid,Label"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
-    "markers": CLEAN.replace("\n,", "\n?,").replace(",,", ",NA,"),
+    "markers": CLEAN.replace("\n,", "\n?,"),
     "spaces": 'amount, note, paid, label\n1.5 , "big, red" , TRUE, a\n , small, False, b\n'
     "1200, , true, a \n",
     "tabs": "amount\tnote\tpaid\tlabel\n1.5\tbig, red\ttrue\ta\n\tsmall\tfalse\tb\n1200\t\ttrue\ta",
@@ -71,6 +71,11 @@ def read(tmp_path):
 def test_a_resaved_file_gives_the_clean_records(read, form):
     records, _, refused = read(RESAVED[form], expected=Expected(fields=["amount", "note", "paid"]))
     assert (records, refused) == (RECORDS, {})
+
+
+def test_only_a_model_can_tell_whether_na_among_words_is_a_gap(read):
+    records, _, _ = read("amount,note,paid,label\n1,a,true,a\nNA,NA,NA,NA\n")
+    assert records[1] == {"note": "NA", "label": "NA"}
 
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress])
