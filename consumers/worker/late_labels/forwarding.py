@@ -5,7 +5,7 @@ from itertools import repeat
 
 from consumers.codecs.json_input import decoded
 from consumers.kafka.client import Polled
-from consumers.worker.dead_letters import Origin, RefusalWatch
+from consumers.worker.dead_letters import RefusalWatch
 from consumers.worker.late_labels.records import Event, Events, Labels, LateLabel, id_of, packed
 from consumers.worker.processor import Declare, Messages, Processor
 from consumers.worker.result import Result
@@ -68,7 +68,8 @@ class Forwarder:
         """Check a batch of labels, and add their join records and dead letters to `result`."""
         batch, values, refused, counts = self._processor.read(polled)
         accepted = []
-        for row, value in enumerate(values):
+        origins = zip(batch.topics, batch.partitions, batch.offsets, batch.timestamps, strict=True)
+        for row, (value, origin) in enumerate(zip(values, origins, strict=True)):
             if row not in refused:
                 try:
                     id_, label = self._parsed(value)
@@ -76,7 +77,7 @@ class Forwarder:
                     refused[row] = str(error)
                 else:
                     sent, key = batch.values[row] or b"", batch.keys[row]
-                    accepted.append(LateLabel(id_, sent, label, key, *Origin.of(batch, row)))
+                    accepted.append(LateLabel(id_, sent, label, key, *origin))
         result.dead_letters += self._refusals.letters(batch, refused)
         result.forwarded += packed(Labels, accepted, self._partitions)
         result.counts["tombstone"] += counts["tombstone"]
