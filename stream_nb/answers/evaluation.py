@@ -171,7 +171,7 @@ class Evaluation:
 
     def _numbers(self, labels: Sequence[Any]) -> Ints:
         refused: dict[int, str] = {}
-        numbers, new = self._labels.encode(labels, refused)
+        numbers, new = self._labels.encode(labels, refused, is_declared=bool)
         if refused:
             raise InputError(refused[min(refused)])
         self._labels.add(new)

@@ -95,3 +95,11 @@ def test_a_report_can_be_drawn_of_one_class_or_of_many(cli, rows):
     Path("a.csv").write_text(f"x,label\n{rows}")
     cli("evaluate a.csv --report r.html")
     assert Path("r.html").read_text(encoding="utf-8").count("<svg") == 3
+
+
+@pytest.mark.parametrize("how", ["", "--label-delay 2", "--test a.csv"])
+@pytest.mark.parametrize(("declared", "classes"), [("--classes NA,EU", ["EU", "NA"]), ("", ["EU"])])
+def test_na_is_scored_as_a_class_only_where_it_is_declared(cli, how, declared, classes):
+    Path("a.csv").write_text("x,label\n" + "1,NA\n9,EU\n" * 10)
+    summary = json.loads(cli("evaluate a.csv --json", how, declared).stdout)
+    assert (list(summary["classes"]), summary["records"]) == (classes, 10 * len(classes))
