@@ -99,6 +99,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             raise OptionError(f"half_life must be positive, not {self.half_life}")
         if self.time is not None and not self.ages_by_time:
             raise OptionError('time needs a half_life that is a duration, such as "6h"')
+        if math.isnan(self.binarize):
+            raise OptionError("binarize must be a number, not nan")
         if self.max_memory < _LEAST_MEMORY:
             raise OptionError(f"max_memory must be at least 64 KiB, not {self.max_memory} bytes")
         if isinstance(self.prior, tuple) and not (

@@ -83,11 +83,18 @@ class RowPlan:
         self._category_keys, self._category_cells = tuple(categories.values()), _cells(categories)
 
         self.bernoulli: Any = views[Kind.BINARY] if flags else None
+        self._words: tuple[Any, ...] = ()
         self._flags = flags
         self._given, self._widths = (
             np.ones((1, len(flags)), np.bool_),
             np.ones(len(flags), np.int64),
         )
+
+    def has_new_words(self) -> bool:
+        """Whether the vocabularies have changed in size since the last call."""
+        before, text, category = self._words, self.multinomial, self.categorical
+        self._words = text and text.vocabulary.size, category and category.vocabulary.size
+        return self._words != before
 
     def texts(self, x: Record) -> Terms:
         texts = []

@@ -39,10 +39,14 @@ class RowLane:
     def __init__(self, core: Core) -> None:
         self._core, self._schema = core, core.schema
         self._plans: dict[tuple[Any, ...], RowPlan | None] = {}
+        self._last: tuple[tuple[Any, ...], RowPlan | None] = (), None  # Spares hashing the keys.
+        self._out = NOTHING
 
     def predict(self, x: Any) -> list[float] | None:
         """The probabilities of `core.classes`, or None if the record must go the general way."""
-        out = np.empty((1, len(self._core.order)))
+        out = self._out
+        if out.size != len(self._core.order):
+            out = self._out = np.empty((1, len(self._core.order)))
         if (
             not self._core.submodels[0].records
             or self._pass(x, UNLABELLED, 0.0, NO_TRIALS, out) < 0
@@ -76,13 +80,15 @@ class RowLane:
             if type(x) is not str:
                 return _REFUSED
             x = {STRING: x}
-        core, plan = self._core, self._plans.get(tuple(x))
+        core, keys, (last_keys, plan) = self._core, tuple(x), self._last
+        if keys != last_keys:
+            self._last = keys, (plan := self._plans.get(keys))
         if (
             plan is None
             or self._schema is not core.schema
             or plan.gaussian.columns.names is not plan.columns
         ):
-            plan = self._replan(tuple(x))
+            self._last = keys, (plan := self._replan(keys))
             if plan is None:
                 return self._pass_plainer(x, label, weight, trials, out)
         for key in plan.ignored:
@@ -103,7 +109,7 @@ class RowLane:
             own.pools_unweighted, texts, words, flags, tuner.choices, trials, core.order,
             tuner.strength, tuner.form, out,
         )  # fmt: skip
-        if (texts or words) and weight:
+        if (texts or words) and weight and plan.has_new_words():
             core.fit_memory()
         return samples
 

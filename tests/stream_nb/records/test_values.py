@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from stream_nb import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB, NaiveBayes
-from stream_nb.errors import InputError
+from stream_nb.errors import InputError, OptionError
 from stream_nb.models import from_bytes
 from stream_nb.river import NaiveBayesClassifier
 from tests.support.statistics import assert_same_statistics
@@ -144,3 +144,8 @@ def test_unlearning_the_only_record_with_a_word_takes_it_out_of_the_file(model, 
         assert_same_statistics(
             each.partial_fit([secret], ["b"]), never.copy().partial_fit([secret], ["b"])
         )
+
+
+def test_a_threshold_that_is_no_number_is_refused():
+    with pytest.raises(OptionError, match="binarize"):
+        BernoulliNB(binarize=float("nan"))
