@@ -52,7 +52,8 @@ class RowLane:
             or self._pass(x, UNLABELLED, 0.0, NO_TRIALS, out) < 0
         ):
             return None
-        return out.tolist()[0]
+        probabilities: list[float] = out.tolist()[0]
+        return probabilities
 
     def learn(self, x: Any, y: Any, weight: float) -> bool:
         """Whether the record was learned. If not, nothing has changed."""
