@@ -1,6 +1,10 @@
-"""Alerts when the error rate changes, by river's ADWIN."""
+"""Alerts when the error rate changes, by river's ADWIN, or leaps for a short while.
+
+A model that follows a change within a hundred records is over it before ADWIN is sure.
+"""
 
 import logging
+import math
 from collections import deque
 from dataclasses import dataclass
 from statistics import fmean
@@ -17,6 +21,10 @@ _GROUP = 32
 _SCALE = _GROUP**0.5
 _GROUPS_BETWEEN_TESTS = 2  # ADWIN's own 32 would be a thousand answers, and the alert that late.
 _RECENT_GROUPS = 8  # Enough for a steady rate, and few enough to lie mostly after the change.
+_LEAP_GROUPS = 2
+_LEAP_NATS = 21.0  # So many errors come by chance about once in a billion times.
+_LEAST_ERROR = 0.02  # Where errors are rarer, a few together are still no leap.
+_CALM = 2048  # Answers, at the start and after an alert, in which no leap is reported.
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,10 +59,22 @@ class DriftWatch:
             before = detector.estimation / _SCALE
             detector.update(rate * _SCALE)
             self._recent.append(rate)
-            if detector.drift_detected and (after := fmean(self._recent)) > before:
+            after = fmean(self._recent)
+            if (detector.drift_detected or self._has_leapt(before)) and after > before:
                 self.alerts.append(Drift(self._seen, before, after))
                 log.warning(
                     "drift: the error rate has risen from %.1f%% to %.1f%%",
                     100 * before, 100 * after,
                 )  # fmt: skip
         return self.alerts[known:]
+
+    def _has_leapt(self, before: float) -> bool:
+        """Whether the last few answers' errors are beyond chance, by Chernoff's bound."""
+        if self._seen < _CALM + (self.alerts[-1].at if self.alerts else 0):
+            return False
+        usual, rate = max(before, _LEAST_ERROR), fmean(list(self._recent)[-_LEAP_GROUPS:])
+        if rate <= usual:
+            return False
+        shares = (rate, usual), (1 - rate, 1 - usual)
+        divergence = sum(own * math.log(own / other) for own, other in shares if own)
+        return _LEAP_GROUPS * _GROUP * divergence > _LEAP_NATS

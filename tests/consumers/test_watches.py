@@ -19,3 +19,10 @@ def test_drift_is_reported_soon_after_the_errors_rise_and_not_before():
     first, *_ = watch.observe(random.random(5000) < 0.3)
     assert 200_000 < first.at < 202_000
     assert first.error_before < 0.11 < first.error_after
+
+
+def test_a_short_leap_in_errors_is_reported_once():
+    errors = np.random.default_rng(0).random(20_000) < 0.03
+    errors[10_000:10_050] = True
+    (alert,) = DriftWatch().observe(errors)
+    assert 10_000 < alert.at < 10_100
