@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_nb.answers.class_quality import ClassQuality, ClassTallies
 from stream_nb.errors import InputError
 from stream_nb.kernels.arrays import Flags, Floats, Ints, enlarged
 from stream_nb.records.labels import UNLABELLED, Label, Labels, label_text
@@ -81,6 +82,7 @@ class Summary:
     majority_baseline: float
     last_label_baseline: float
     classes: dict[str, ClassScores]
+    class_quality: dict[str, ClassQuality]
     macro_average: ClassScores
     weighted_average: ClassScores
     confusion: list[list[int]]  # [true][predicted], in the order of `classes`.
@@ -108,6 +110,7 @@ class Evaluation:
         self._confusion = np.zeros((0, 1), np.int64)  # Column 0 is for no prediction.
         self._loss = 0.0
         self._calibration = np.zeros((3, CALIBRATION_BINS))  # Records, confidence, hits.
+        self._tallies = ClassTallies()
         self._lag = label_delay + 1
         self._recent = np.zeros(0, np.int64)
         self._repeats = 0
@@ -162,6 +165,7 @@ class Evaluation:
         own = chances[np.arange(len(truth)), truth]
         self._loss -= np.log(np.maximum(own, _LEAST_PROBABILITY)).sum()
         self._add_calibration(chances, own)
+        self._tallies.add(chances, truth)
         self._add_repeats(truth)
         self._add_periods(is_right)
         if count <= 2:
@@ -233,6 +237,7 @@ class Evaluation:
                 label_text(values[i]): _class_scores(row, support[i])
                 for i, row in zip(order, scores.T, strict=True)
             },
+            class_quality={label_text(values[i]): self._tallies.quality(i) for i in order},
             macro_average=_class_scores(scores.mean(axis=1), self.records),
             weighted_average=_class_scores(scores @ support[order] / self.records, self.records),
             confusion=confusion.tolist(),

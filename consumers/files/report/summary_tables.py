@@ -57,6 +57,17 @@ def by_class(summary: Summary) -> TextTable:
     return TextTable("By class", ["class", "precision", "recall", "F1", "support"], rows)
 
 
+def class_quality(summary: Summary) -> TextTable:
+    """How each class's probabilities compare with its records."""
+    rows = [
+        [name, f"{summary.classes[name].support:,}", f"{own.expected:,.1f}",
+         f"{own.calibration_error:.4f}", f"{own.average_precision:.4f}"]
+        for name, own in summary.class_quality.items()
+    ]  # fmt: skip
+    header = ["class", "support", "expected", "calibration error", "average precision"]
+    return TextTable("Probabilities by class", header, rows)
+
+
 def thresholds(summary: Summary) -> TextTable | None:
     """What each threshold for the positive class gives. None unless there are two classes."""
     if not summary.two_class:
@@ -77,5 +88,5 @@ def thresholds(summary: Summary) -> TextTable | None:
 
 def summary_text(summary: Summary) -> str:
     """All the tables, as `evaluate` prints them."""
-    tables = (overall(summary), by_class(summary), thresholds(summary))
+    tables = (overall(summary), by_class(summary), class_quality(summary), thresholds(summary))
     return "\n\n".join(str(table) for table in tables if table)

@@ -92,3 +92,19 @@ def test_the_last_label_baseline_waits_as_long_as_the_model(delay, repeats):
 def test_nothing_to_evaluate_is_an_error():
     with pytest.raises(InputError, match="no labelled record"):
         Evaluation().summary()
+
+
+def test_a_rare_class_that_is_underrated_shows_in_its_own_figures():
+    random = np.random.default_rng(0)
+    truth = random.dirichlet([20, 20, 0.3], 50_000)
+    y = (random.random((len(truth), 1)) > truth.cumsum(axis=1)).sum(axis=1)
+    said = truth * [1, 1, 0.5] / (truth @ [1, 1, 0.5])[:, None]
+    evaluation = Evaluation()
+    evaluation.add(y.tolist(), said.argmax(axis=1).tolist(), said, [0, 1, 2])
+    summary = evaluation.summary()
+    rare = summary.class_quality["2"]
+    assert summary.calibration_error < 0.02 < 0.4 < rare.calibration_error
+    assert rare.expected == pytest.approx(said[:, 2].sum())
+    assert rare.average_precision == pytest.approx(
+        metrics.average_precision_score(y == 2, said[:, 2]), rel=0.05
+    )
