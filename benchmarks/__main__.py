@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from benchmarks import accuracy, batches, chart, files, growth, processes, rows
+from benchmarks import accuracy, batches, chart, files, growth, processes, quality, rows
 from benchmarks.kafka import endurance, latency, side_paths, throughput
 from benchmarks.results import show
 
@@ -13,5 +13,6 @@ show(measured)
 for part in (latency, batches, rows, files, processes, endurance, side_paths, growth):
     show(own := part.run(_REPEATS))
     measured += own
+print(quality.markdown())
 print(accuracy.markdown())
 chart.draw(measured, Path(__file__).parents[1] / "docs" / "speed.svg")
