@@ -18,7 +18,7 @@ Workload = tuple[str, str, Any, Any]  # The preset, the data's name, X and y.
 
 
 def run(repeats: int) -> list[Row]:
-    rows = [*_raw_text(repeats), *_price_of_tuning(repeats)]
+    rows = [*_raw_text(repeats), *_price_of_weights(repeats)]
     for workload in _workloads():
         rows.append(_test_then_train(workload, repeats))
         rows += _methods_alone(workload, repeats)
@@ -105,7 +105,7 @@ def _raw_text(repeats: int) -> Iterator[Row]:
             )  # fmt: skip
 
 
-def _price_of_tuning(repeats: int) -> Iterator[Row]:
+def _price_of_weights(repeats: int) -> Iterator[Row]:
     sets = {"10 columns": data.numbers(500_000, 10, 2)}
     for name, file in {"MNIST": "mnist", "Adult": "adult", "20 Newsgroups": "20news"}.items():
         frame = data.public(f"{file}-train", shuffled=True)
@@ -117,8 +117,8 @@ def _price_of_tuning(repeats: int) -> Iterator[Row]:
             repeats, partial(_ours, stream_nb.NaiveBayes, batches), partial(_ours, fixed, batches)
         )
         yield Row(
-            "The price of tuning and calibration", name, "µs", microseconds(ours, len(y)),
-            "fixed smoothing, uncalibrated", microseconds(plain, len(y)), 0.667,
+            "The price of the weighted views", name, "µs", microseconds(ours, len(y)),
+            "plain Naive Bayes", microseconds(plain, len(y)),
         )  # fmt: skip
 
 

@@ -159,9 +159,13 @@ class Step:
         times: Floats | None = None,
         labels: list[Any] | None = None,
     ) -> Outcome:
-        """Answer each row and then, if it has a label, learn it. `times` are seconds since 1970."""
+        """Answer each row and then, if it has a label, learn it.
+
+        `times` are seconds since 1970. `labels` are late ones, in place of the label field.
+        """
         model, settings = self.model, self.settings
         batch = self.prepare(table, learn, times, labels)
+        batch.is_late = labels is not None
         is_learned, refused = batch.labels >= 0, batch.refused
         rows = np.delete(np.arange(table.size), list(refused)) if refused else np.arange(table.size)
         accepted: Ints | slice = rows if refused else slice(None)

@@ -33,13 +33,14 @@ _FORMS: Record = {
     "flag": True,
     "digits": "3",
     "word": "a",
+    "phrase": "a few words",
     "tags": ["a", "b"],
     "vector": list(range(1, 9)),
     "map": {"a": 1, "b": 2},
 }
 
 _LEAST_MEMORY = 1 << 16  # The least `max_memory` that a model may have.
-_ROWS = 200  # Enough for rounds of tuning, and with a new word each, to outgrow `_LEAST_MEMORY`.
+_ROWS = 200  # Enough for rounds of fitting, and with a new word each, to outgrow `_LEAST_MEMORY`.
 _MANY = 4096  # A batch that learns nothing takes a short cut if it has this many words of a kind.
 
 
@@ -62,7 +63,10 @@ def warm_up(options: Options, settings: StepSettings) -> None:
 def warm_up_every_model() -> None:
     """Load or compile the kernels that any worker can need."""
     every_kind: Record = {kind.value: kind.value for kind in DECLARABLE}
-    for model in ({}, *({"preset": preset, "smoothing": 1.0} for preset in PRESETS)):
+    presets: list[Record] = [
+        {"preset": preset, "smoothing": 1.0, "calibrate": False} for preset in PRESETS
+    ]
+    for model in (Record(), Record(calibrate=False), *presets):
         for half_life in (None, "auto", "1h"):
             options = Options.of(**model, **every_kind, half_life=half_life)
             warm_up(options, StepSettings(reasons=1))
@@ -86,7 +90,10 @@ def _rehearse(options: Options, fields: Record, reasons: int) -> None:
 
     words = [name for name, value in fields.items() if value == _FORMS["word"]]
     labelled = [
-        fields | dict.fromkeys(words, f"w{row}") | {"label": row % 2} for row in range(_ROWS)
+        (_varied(fields) if row % 3 else fields)
+        | dict.fromkeys(words, f"w{row}")
+        | {"label": row % 2}
+        for row in range(_ROWS)
     ]
     run(_table(labelled))
     # An array's layout is part of a kernel's signature, and can differ for one row or one field.
@@ -105,6 +112,12 @@ def _rehearse(options: Options, fields: Record, reasons: int) -> None:
     replica.fold(delta, own=True)
     loaded, _ = from_bytes(replica.committed.to_bytes())
     Replica(loaded.with_max_memory(_LEAST_MEMORY)).fold(delta, own=False)
+
+
+def _varied(fields: Record) -> Record:
+    """The same fields with other values, since only fields that vary are paired."""
+    others = {float: 2.5, int: 3, bool: False}
+    return {name: others.get(type(value), value) for name, value in fields.items()}
 
 
 def _table(records: list[Record]) -> Table:

@@ -69,6 +69,8 @@ class Kind(StrEnum):
     )  # fmt: skip
     #: A binary field that holds a set of words or tags, and not one flag.
     PRESENCE = "presence", Traits(takes_maps=True)
+    #: A timestamp, read as its hour and its weekday.
+    TIME = "time"
     #: An array whose columns are fields of their own.
     COLUMNS = "columns"
     IGNORED = "ignored"

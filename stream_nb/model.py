@@ -1,29 +1,28 @@
 """The methods that every model has."""
 
 import copy
-import functools
 import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, Concatenate, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
 from stream_nb.answers.explanation import Explanation, explain
 from stream_nb.encoding.batch import Batch
-from stream_nb.engine.calibration import FORMS
 from stream_nb.engine.core import Core
 from stream_nb.engine.evidence import Evidence
-from stream_nb.engine.interrupts import uninterrupted
+from stream_nb.engine.locking import changes, reads, wholly
 from stream_nb.engine.priors import WEIGHT
 from stream_nb.engine.rows import RowLane
+from stream_nb.engine.shuffling import unsorted
 from stream_nb.errors import InputError
 from stream_nb.kernels.arrays import Floats, Ints
 from stream_nb.kinds import Kind
 from stream_nb.limits import MAX_CLASSES
 from stream_nb.options import Options
-from stream_nb.records.labels import Label, check_distinct, label_array
+from stream_nb.records.labels import Label, as_labels, check_distinct, label_array
 from stream_nb.records.table import Table, as_table, one_row
 from stream_nb.records.values import is_gap_word, plain
 from stream_nb.storage import model_file
@@ -31,7 +30,8 @@ from stream_nb.storage.atomic import replacing
 from stream_nb.storage.model_file import Place
 from stream_nb.storage.sealing import sealed, unsealed
 from stream_nb.views.correlated import Correlated
-from stream_nb.wording import shown
+from stream_nb.views.registry import VIEWS
+from stream_nb.wording import abridged, shown
 
 
 class Swept(NamedTuple):
@@ -41,36 +41,6 @@ class Swept(NamedTuple):
     labels: Ints  # The column of the class that each row was learned as, or -1.
     #: Accounts for a row's likeliest class or, given a column, for that one.
     explain: Callable[[int, int | None], Explanation]
-
-
-type _Method[M, **Arguments, Result] = Callable[Concatenate[M, Arguments], Result]
-
-
-def _reads[M: Model, **A, R](method: _Method[M, A, R]) -> _Method[M, A, R]:
-    """For a method that must not see half of another thread's learning."""
-
-    @functools.wraps(method)
-    def locked(model: M, /, *arguments: A.args, **named: A.kwargs) -> R:
-        with model._lock:
-            return method(model, *arguments, **named)
-
-    return locked
-
-
-def _uninterrupted[R](work: Callable[[], R], *locks: Any) -> R:
-    # A signal's handler or a debugger may have cut in while this thread held a lock.
-    return work() if any(lock._is_owned() for lock in locks) else uninterrupted(work)
-
-
-def _changes[M: Model, **A, R](method: _Method[M, A, R]) -> _Method[M, A, R]:
-    """For a method that must happen wholly or not at all, and one at a time."""
-    locked = _reads(method)
-
-    @functools.wraps(method)
-    def whole(model: M, /, *arguments: A.args, **named: A.kwargs) -> R:
-        return _uninterrupted(lambda: locked(model, *arguments, **named), model._lock)
-
-    return whole
 
 
 class Model:
@@ -95,7 +65,7 @@ class Model:
         model._start(core)
         return model
 
-    @_reads
+    @reads
     def __getstate__(self) -> bytes:
         """A pickle holds the model file, and so opens in later releases too."""
         return sealed(self._core.dump())
@@ -115,13 +85,13 @@ class Model:
         return self._core.options
 
     @property
-    @_reads
+    @reads
     def records(self) -> int:
         """How many records have been learned."""
         return self._core.records
 
     @property
-    @_reads
+    @reads
     def nbytes(self) -> int:
         """The memory that the statistics take."""
         return self._core.nbytes
@@ -151,10 +121,10 @@ class Model:
         return self._core.schema.unmatched()
 
     @property
-    @_reads
+    @reads
     def class_count_(self) -> Floats:
         """The weight of each class, less what has been forgotten."""
-        return self._core.leading.class_counts.state[WEIGHT].take(self._core.order)  # type: ignore[no-any-return]
+        return self._core.submodels[0].class_counts.state[WEIGHT].take(self._core.order)  # type: ignore[no-any-return]
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -167,45 +137,43 @@ class Model:
         return field.kind if field else self.options.kind_of(name)
 
     @property
-    @_reads
+    @reads
     def tuning(self) -> dict[str, str]:
-        """The smoothing, calibration and half-life now in use, in words."""
-        submodel, tuner = self._core.leading, self._core.leading.tuner
-        tuning = {
-            kind.value: own.describe(submodel.choice(kind)) for kind, own in submodel.views.items()
-        }
-        if self.options.calibrate:
-            power, tempers_prior = FORMS[tuner.form]
-            tempered = "posterior" if tempers_prior else "likelihood"
-            tuning["calibration"] = (
-                f"strength {tuner.strength:.3g} and power {power:g} on the {tempered}"
-            )
-        if self.options.half_life == "auto":
-            tuning["half_life"] = f"{submodel.class_counts.half_life:g} records".replace(
-                "inf records", "none"
-            )
+        """Which sorts of view carry the weight, the most first, in words.
+
+        Each has the nats by which it typically sets a record's class apart, and its top terms.
+        """
+        influence = {} if self._core.weights is None else self._core.weights.influence()
+        tuning = {}
+        for sort, (nats, terms) in sorted(influence.items(), key=lambda own: -abs(own[1][0])):
+            top = [name for name in sorted(terms, key=lambda own: -terms[own]) if name]
+            tuning[sort] = f"{nats:+.2f} nats" + (f", most from {abridged(top, 3)}" if top else "")
         return tuning
 
-    @_changes
+    @changes
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Forget everything, and learn these records."""
-        fresh = Model(self.options).partial_fit(X, y, sample_weight=sample_weight)
+        """Forget everything, and learn these records. If they are sorted by class, shuffle them."""
+        fresh, table = Model(self.options), as_table(X)
+        batch = fresh._labelled(table, y, sample_weight)
+        if self.options.calibrate and self.options.half_life is None:
+            batch = unsorted(fresh._core, table, batch)
+        fresh._core.sweep(batch, scores=False)
         self._core, self._rows = fresh._core, fresh._rows
         return self
 
-    @_changes
+    @changes
     def partial_fit(
         self, X: Any, y: Any, classes: Iterable[Label] | None = None, sample_weight: Any = None
     ) -> Self:
         """Learn these records too. Any `classes` are in `classes_` even before they occur."""
-        declared = [] if classes is None else list(map(plain, _as_list(classes)))
+        declared = [] if classes is None else list(map(plain, as_labels(classes)))
         batch = self._labelled(as_table(X), y, sample_weight, declared)
         if declared:
             self._declare(declared, batch)
         self._core.sweep(batch, scores=False)
         return self
 
-    @_changes
+    @changes
     def test_then_train(self, X: Any, y: Any, sample_weight: Any = None) -> Floats:
         """Predict each record and then learn it, unless its label is None.
 
@@ -214,17 +182,17 @@ class Model:
         """
         return self._core.sweep(self._labelled(as_table(X), y, sample_weight, may_lack_labels=True))
 
-    @_reads
+    @reads
     def predict_proba(self, X: Any) -> Floats:
         """Probabilities of shape (rows, classes)."""
         return self._core.sweep(self._unlabelled(as_table(X)))
 
-    @_reads
+    @reads
     def predict_log_proba(self, X: Any) -> Floats:
         """Their logarithms, which keep the precision of the very small ones."""
         return self._core.sweep(self._unlabelled(as_table(X)), as_logs=True)
 
-    @_reads
+    @reads
     def predict(self, X: Any) -> np.ndarray[Any, Any]:
         """The likeliest label of each record, or None while nothing has been learned."""
         probabilities = self.predict_proba(X)
@@ -232,10 +200,10 @@ class Model:
             return np.full(len(probabilities), None)
         return self.classes_[probabilities.argmax(axis=1)]
 
-    @_reads
+    @reads
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
-        probabilities, labels = self.predict_proba(X), _as_list(y)
+        probabilities, labels = self.predict_proba(X), as_labels(y)
         if not (self.records and len(labels) == len(probabilities) > 0):
             raise InputError("scoring needs a model that has learned, and a label for each row")
         numbers, _ = self._core.labels.encode(labels, {})
@@ -249,7 +217,7 @@ class Model:
                 return
         self._learn_any_row(x, y, w)
 
-    @_changes
+    @changes
     def _learn_any_row(self, x: Any, y: Label, w: float) -> None:
         self._core.sweep(self._labelled(one_row(x), [y], w), scores=False)
 
@@ -269,20 +237,20 @@ class Model:
         found = self._core.sweep(self._core.prepare(one_row(x)).or_raise())[0]
         return found.tolist() if self.records else []
 
-    @_reads
+    @reads
     def explain(self, x: Any) -> Explanation:
         """Each field's and word's share of the log-odds between the winner and the runner-up."""
         return self.sweep(self.prepare(one_row(x)).or_raise(), explains=True).explain(0, None)
 
-    @_reads
+    @reads
     def telling_features(self, top: int = 10) -> dict[Label, list[tuple[str, float]]]:
         """For each class, the features that best set it apart, with their strength in nats."""
-        submodel = self._core.leading
+        submodel = self._core.submodels[0]
         found: dict[int, list[tuple[str, float]]] = {
             number: [] for number in range(submodel.classes)
         }
-        for kind, view in submodel.views.items():
-            for number, *feature in view.telling(submodel.inflation, submodel.choice(kind), top):
+        for view in (own for name, own in submodel.views.items() if VIEWS[name].is_plain):
+            for number, *feature in view.telling(submodel.inflation, top):
                 found[number].append(tuple(feature))  # type: ignore[arg-type]
         return {
             label: sorted(found[number], key=lambda feature: -feature[1])[:top]
@@ -298,7 +266,7 @@ class Model:
             with first, second:
                 self._add(copy.deepcopy(other._core) if other is self else other._core)
 
-        _uninterrupted(locked, first, second)
+        wholly(locked, first, second)
         return self
 
     def _add(self, other: Core) -> None:
@@ -306,12 +274,12 @@ class Model:
         new = sum(labels.find(label) is None for label in other.labels.values)
         if new and len(labels) + new > MAX_CLASSES:
             raise InputError(f"cannot merge: there would be over {MAX_CLASSES:,} classes")
-        self._core.merge(other)
+        self._core.merge(other, leads=True)
         for submodel in self._core.submodels:
             if isinstance(correlated := submodel.views.get(Kind.CORRELATED), Correlated):
                 correlated.settle()
 
-    @_changes
+    @changes
     def unlearn(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take back records that were learned, with the labels and weights that they had."""
         batch = self._labelled(as_table(X), y, sample_weight)
@@ -321,7 +289,7 @@ class Model:
         self._core.drop_vacated_fields(taken)
         return self
 
-    @_reads
+    @reads
     def copy(self) -> Self:
         """A model that has learned the same, and learns on apart."""
         return self.around(copy.deepcopy(self._core))
@@ -331,7 +299,7 @@ class Model:
         self._core.options = msgspec.structs.replace(self.options, max_memory=max_memory)
         return self
 
-    @_reads
+    @reads
     def to_bytes(self, place: Place | None = None) -> bytes:
         """The content of a model file. `place` is a program's note of how far it has read."""
         return model_file.dumps(self._core, place)
@@ -392,8 +360,8 @@ class Model:
         return self.around(core)
 
     def adopt_tuning(self, other: Model) -> None:
-        """Take the smoothing and calibration of a model with the same options."""
-        self._core.leading.tuner.adopt(other._core.leading.tuner)
+        """Take all that is fitted from a model of a shuffled sample of the same records."""
+        self._core.adopt_fitted(other._core)
 
     def _unlabelled(self, table: Table) -> Batch:
         return self._core.prepare(table).or_raise()
@@ -406,7 +374,7 @@ class Model:
         declared: Collection[Label] = (),
         may_lack_labels: bool = False,
     ) -> Batch:
-        labels: Any = y if type(y) is np.ndarray and y.ndim == 1 else _as_list(y)
+        labels: Any = y if type(y) is np.ndarray and y.ndim == 1 else as_labels(y)
         if len(labels) != table.size:
             raise InputError(f"there are {table.size:,} rows but {len(labels):,} labels")
         batch = self._core.prepare(table, labels, weights, declared=declared).or_raise()
@@ -432,13 +400,3 @@ class Model:
             self._core.labels.add(new)
             self._core.labels.declared.update(numbers[len(batch.new_labels) :].tolist())
             self._core.show_classes()
-
-
-def _as_list(y: Any) -> list[Any]:
-    if hasattr(y, "iloc"):
-        y = y.to_numpy(dtype=object, na_value=None) if y.isna().any(axis=None) else y.to_numpy()
-    if isinstance(y, np.ndarray):
-        return list((y[:, 0] if y.shape[1:] == (1,) else np.atleast_1d(y)).tolist())
-    if isinstance(y, str) or not isinstance(y, Iterable):
-        raise InputError(f"expected a label for each row, but got one {type(y).__name__}")
-    return list(y.to_list() if hasattr(y, "to_list") else y)

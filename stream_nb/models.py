@@ -40,10 +40,10 @@ class NaiveBayes(_Standalone):
         numeric, counts, binary, category, text, correlated: Names or globs of the fields of each
             kind. Any other field's kind is inferred from its name and its first value.
         ignore: Names or globs of fields to leave out. A declared kind beats it.
-        word_pairs: Whether each pair of neighbouring words in a text is a feature too.
-        smoothing: "auto" tunes the variance floor, alpha and the scoring of text. A number is
-            alpha, with raw counts and the least floor.
-        calibrate: Whether to temper the likelihoods, so that 0.9 means nine times in ten.
+        word_pairs: Whether pairs of neighbouring words count in long texts too.
+        smoothing: "auto" scores counts and words in several ways. A number is one alpha for all.
+        calibrate: Whether to weigh several views of a record, so that answers are strong and 0.9
+            means nine times in ten. False is plain Naive Bayes.
         half_life: Forget at this rate: a number of records, a duration such as "6h", or "auto".
         time: The field that holds the event's time, for a half-life that is a duration.
         max_memory: Bytes, or a size such as "2GiB". At this cap the rarest words are dropped.

@@ -17,6 +17,7 @@ DEFAULT_MAX_MEMORY = 2**30  # Room for a million words, and within a small conta
 LEAST_ALPHA = 1e-10  # With none at all, one unseen word would rule out every class.
 
 _LEAST_FORCED_ALPHA = 1e-100  # Stands for 0. The largest count divided by it is still finite.
+_RECENT = (512.0, 8.0, 1.0)  # Half-lives under "auto": for a new regime, a burst, and the last few.
 _LEAST_MEMORY = 2**16  # Below it, a model's empty tables would not fit.
 _SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _BYTES = {"": 1, "b": 1} | {
@@ -133,7 +134,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
     @property
     def text_layers(self) -> int:
-        """Text is counted raw and, where the tuner may choose it, damped too."""
+        """Text is counted raw and, unless α is fixed, damped too."""
         return 2 if self.smoothing == "auto" else 1
 
     @property
@@ -142,7 +143,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         if self.half_life is None:
             return (math.inf,)
         if self.half_life == "auto":
-            return (math.inf, 4096.0, 512.0, 64.0, 8.0, 1.0)
+            return (math.inf, *_RECENT)
         return (seconds(self.half_life) if isinstance(self.half_life, str) else self.half_life,)
 
     def differences(self, other: Options) -> list[str]:
@@ -162,7 +163,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
     @property
     def alpha(self) -> float:
-        """What is added to each count, where that is not tuned."""
+        """What is added to each count, in plain Naive Bayes."""
         least = _LEAST_FORCED_ALPHA if self.force_alpha else LEAST_ALPHA
         return 1.0 if self.smoothing == "auto" else max(self.smoothing, least)
 

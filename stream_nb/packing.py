@@ -11,13 +11,29 @@ from stream_nb.kernels.arrays import Floats
 
 Saved = dict[str, Any]
 
+_TYPES = {1: "u1", 2: "<u2", 4: "<f4", 8: "<f8"}  # By size. The first that loses nothing is used.
 _LARGEST = 1e290  # Leaves room for sums, so that what was checked stays finite when merged.
 
 
 def pack(array: np.ndarray[Any, Any]) -> tuple[bytes, bytes]:
     """An array's stored form. Its shape is not part of that."""
     filled = array != 0
-    return np.packbits(filled).tobytes(), array[filled].astype("<f8", copy=False).tobytes()
+    values = array[filled].astype("<f8", copy=False)
+    with np.errstate(invalid="ignore", over="ignore"):
+        narrow = (values.astype(own, copy=False) for own in _TYPES.values())
+        data = next((own for own in narrow if np.array_equal(own, values)), values)
+    return np.packbits(filled).tobytes(), data.tobytes()
+
+
+def rounded(array: Floats, bits: int) -> Floats:
+    """With only that many bits of each mantissa, which packs smaller."""
+    mantissas, exponents = np.frexp(array)
+    return np.ldexp(np.round(mantissas * 2 ** (bits + 1)), exponents - bits - 1)  # type: ignore[no-any-return]
+
+
+def rough_counts(counts: Floats) -> Floats:
+    """Whole counts as they are, and any others to within a ninth, which is less than chance."""
+    return counts if np.array_equal(counts, counts.round()) else rounded(counts, 2)
 
 
 def unpack(saved: object, *shape: int, least: float = 0.0, most: float = _LARGEST) -> Floats:
@@ -27,9 +43,12 @@ def unpack(saved: object, *shape: int, least: float = 0.0, most: float = _LARGES
     if len(bitmap) != (size + 7) // 8:
         raise ValueError(f"an array does not have the shape {shape}")
     filled = np.unpackbits(np.frombuffer(bitmap, np.uint8), count=size).view(np.bool_)
-    values = np.frombuffer(data, "<f8")
-    if len(values) != np.count_nonzero(filled):
+    width, rest = (
+        divmod(len(data), count) if (count := int(np.count_nonzero(filled))) else (8, len(data))
+    )
+    if rest or width not in _TYPES:
         raise ValueError("an array is cut short")
+    values = np.frombuffer(data, _TYPES[width]).astype(np.float64, copy=False)
     inside = (values >= max(least, -_LARGEST)) & (values <= most)
     if not inside.all() or (least > 0 and len(values) < size):
         raise ValueError("an array holds a value out of range")

@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from stream_nb.encoding.schema import Field
 from stream_nb.engine.core import Core
 from stream_nb.errors import ModelFileError
@@ -28,7 +30,7 @@ class Delta:
 
     def dumps(self) -> bytes:
         unlearned = self.unlearned and self.unlearned.dump()
-        return sealed({"learned": self.learned.dump(), "unlearned": unlearned})
+        return sealed({"learned": self.learned.dump(), "unlearned": unlearned}, compress=True)
 
     @classmethod
     def loads(cls, data: bytes) -> Self:
@@ -44,7 +46,6 @@ class Replica:
 
     def __init__(self, committed: Model) -> None:
         self.committed = committed
-        self._shared_tuning = 0  # When the newest tuning that the group has was made.
         self.discard()
 
     def discard(self) -> None:
@@ -58,17 +59,17 @@ class Replica:
         delta, live = self._open, self.live._core
         if not delta.learned.records and delta.unlearned is None:
             return b""
-        delta.learned.losses[:] = live.losses
-        if live.submodels[0].tuner.tuned_at > self._shared_tuning:
-            self._shared_tuning = live.submodels[0].tuner.tuned_at
-            for noted, submodel in zip(delta.learned.submodels, live.submodels, strict=True):
-                noted.tuner.adopt(submodel.tuner)
+        ours, theirs = live.weights, self.committed._core.weights
+        if ours and theirs and delta.learned.weights and ours.is_well_past(theirs):
+            delta.learned.weights.adopt(ours, np.arange(len(delta.learned.labels)))
         self._on_its_way.append(delta)
         self._open = self._blank_delta()
-        for submodel, last in zip(
-            self._open.learned.submodels, delta.learned.submodels, strict=True
-        ):
+        later = self._open.learned
+        for submodel, last in zip(later.submodels, delta.learned.submodels, strict=False):
             submodel.expect_as_much_as(last)
+        later.labels.add(delta.learned.labels.values)
+        later.show_classes()
+        delta.learned.submodels[0].hand_over(later.submodels[0], live.submodels[0])
         live.journal = self._open.learned
         return delta.dumps()
 
@@ -126,11 +127,10 @@ class Replica:
         live.evicts = False  # Only the fold evicts, so that all workers drop the same words.
         for delta in (*self._on_its_way, self._open):
             delta.apply_to(live)
-        if self._open.learned.records:
+        if len(self._open.learned.labels):
             # The journal numbers its classes as the live model does, and those may have moved.
             renumbered = self._blank_core()
             renumbered.labels.add(live.labels.values)
             renumbered.merge(self._open.learned)
             self._open.learned = renumbered
         live.journal = self._open.learned
-        self._shared_tuning = live.submodels[0].tuner.tuned_at

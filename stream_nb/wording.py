@@ -1,8 +1,9 @@
 """How users' values and names are quoted in errors, logs and answers."""
 
+import math
 import reprlib
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 _LONGEST_VALUE = 60  # Two values and their advice still make a line that can be read.
@@ -57,3 +58,17 @@ def abridged(names: Sequence[str], most: int = 5) -> str:
     """
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(escaped(shortened(name)) for name in names[:most]) + more
+
+
+def ranged(name: str, value: float, edges: Iterable[float]) -> str:
+    """The range between `edges` that a field's value is in.
+
+    >>> ranged("age", 33, [18, 30.0, 45.5]), ranged("age", 7, [18])
+    ('30 ≤ age < 45.5', 'age < 18')
+    """
+    finite = [edge for edge in edges if abs(edge) < math.inf]
+    low = max((edge for edge in finite if edge <= value), default=None)
+    high = min((edge for edge in finite if edge > value), default=None)
+    if high is None:
+        return name if low is None else f"{name} ≥ {low:.6g}"
+    return f"{name} < {high:.6g}" if low is None else f"{low:.6g} ≤ {name} < {high:.6g}"

@@ -16,7 +16,7 @@ _NAMES_SHOWN = 8  # About a line of a terminal. --json has them all.
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--features", type=click.IntRange(0), default=5, help="Features to show per class.")
 def inspect(model_path: Path, as_json: bool, features: int) -> None:
-    """Describe a model file: its classes, fields, tuning and most telling features."""
+    """Describe a model file: its classes, fields, weights and most telling features."""
     import msgspec
 
     from stream_nb.models import load_with_place
@@ -55,7 +55,7 @@ def _lines(facts: dict[str, Any]) -> list[str]:
     sections = {
         "Options": {name: str(value) for name, value in facts["options"].items()},
         "Fields": {kind: abridged(names, _NAMES_SHOWN) for kind, names in by_kind.items()},
-        "Tuning": facts["tuning"],
+        "Views that carry the weight": facts["tuning"],
         "Classes": {
             name: f"{weight:>12,.0f} {weight / total:7.1%}  "
             + ", ".join(facts["telling_features"][name])

@@ -1,7 +1,8 @@
-"""Tuning for files that are sorted by class.
+"""Weights for files that are sorted by class.
 
-The tuner judges by records that are not yet learned. In a sorted file the first class has none left
-once it has a rival, so the tuning is taken from a shuffled sample instead. No statistic changes.
+Weights are learned from records that the counts do not hold yet. In a sorted file the first class
+has none left once it has a rival, so they are taken from a shuffled sample, with the pairs
+and covariances that they were fitted for. No exact statistic changes.
 """
 
 import logging
@@ -14,13 +15,11 @@ from consumers.files.file_run import FileRun
 from consumers.files.readers.chunks import Chunk, JsonChunk
 from consumers.step import Step
 from stream_nb.model import Model
+from stream_nb.records.order import is_sorted
 
 log = logging.getLogger(__name__)
 
-# The class's changes from row to row, as a share of a shuffled file's. It is low, so that a stream
-# whose classes merely come in bursts is not read twice.
-_LEAST_MIXING = 0.05
-# The tuner looks at ever fewer records, so more would add little. The sample is held in memory.
+# The weights have nearly settled by then. The sample is held in memory.
 _SAMPLE_RECORDS, _SAMPLE_BYTES = 30_000, 32 << 20
 _ROWS_AT_A_TIME = 1000  # Decoded, the whole sample would take many times its size.
 
@@ -28,14 +27,14 @@ Part = Callable[[Iterator[Chunk]], Iterator[Chunk]]
 
 
 def retune_if_sorted(run: FileRun, paths: Sequence[str], learned: Part = iter) -> None:
-    """Tune the model again on a shuffled sample, if its records came sorted by class.
+    """Fit the weights again on a shuffled sample, if its records came sorted by class.
 
     The model must hold these files and nothing else: of each, the part that was `learned`.
     """
     model = run.model
     if not _is_sorted(model, run.class_changes) or not all(map(os.path.isfile, paths)):
         return
-    log.info("the records are sorted by class, so a shuffled sample is read for tuning")
+    log.info("the records are sorted by class, so a shuffled sample is read for the weights")
     messages = _sample(run, paths, learned)
     shuffled = model.blank()
     step = Step(shuffled, run.settings)
@@ -47,10 +46,9 @@ def retune_if_sorted(run: FileRun, paths: Sequence[str], learned: Part = iter) -
 
 def _is_sorted(model: Model, changes: int) -> bool:
     options = model.options
-    if options.half_life is not None or not (options.calibrate or options.smoothing == "auto"):
-        return False
-    shares = model.class_count_ / model.records
-    return bool(changes + 1 < _LEAST_MIXING * model.records * (1 - shares @ shares))
+    return (
+        options.calibrate and options.half_life is None and is_sorted(changes, model.class_count_)
+    )
 
 
 def _sample(run: FileRun, paths: Sequence[str], learned: Part) -> list[bytes]:

@@ -40,11 +40,9 @@ def explain(
         return Explanation(labels[winner], None, 0.0, {})
     log_odds = float(logs[winner] - logs[rival])
     prior = float(evidence.prior[winner] - evidence.prior[rival])
-    raw = evidence.likelihoods[:, winner] - evidence.likelihoods[:, rival]
-    # Calibration tempers the evidence as a whole, so each share shrinks in proportion.
-    tempering = (log_odds - prior) / raw.sum() if abs(raw.sum()) > 1e-12 else 1.0
+    raw = evidence.scores[:, winner] - evidence.scores[:, rival]
     shares: dict[str, float] = defaultdict(float, {PRIOR: prior})
-    for name, share in zip(evidence.features, (raw * tempering).tolist(), strict=True):
+    for name, share in zip(evidence.features, raw.tolist(), strict=True):
         if share:
             shares[shortened(name)] += share
     ordered = dict(sorted(shares.items(), key=lambda item: -abs(item[1])))

@@ -29,7 +29,7 @@ class Batch:
     """Records as the arrays that a sweep takes."""
 
     table: Table  # With nested objects opened.
-    data: dict[Kind, Encoded]
+    data: dict[str, Encoded]
     labels: Ints  # Class numbers; UNLABELLED for a row that is not to be learned.
     weights: Floats
     refused: dict[int, str]
@@ -37,6 +37,7 @@ class Batch:
     times: Floats = field(default_factory=lambda: NO_TIMES)
     new_fields: dict[str, Field] = field(default_factory=dict)
     new_labels: list[Label] = field(default_factory=list)
+    is_late: bool = False  # Whether its labels came some time after their records were answered.
 
     @property
     def size(self) -> int:
@@ -118,7 +119,7 @@ def _new_fields(
         return fields
     deciders = {row for _, row in inferred.values()}
     encoder = Encoder(
-        table.between(0, max(deciders, default=-1) + 1), schema.plus(fields), reserved
+        table.take(np.arange(max(deciders, default=-1) + 1)), schema.plus(fields), reserved
     )
     encoder.encode()
     if deciders.isdisjoint(faults := encoder.refused | too_many):
@@ -130,7 +131,7 @@ def _new_fields(
     fields = {}
     for start, stop in pairwise((0, table.size // 2, table.size)):
         own = dict[int, str]()
-        half = table.between(start, stop)
+        half = table.take(np.arange(start, stop))
         fields |= _new_fields(half, schema.plus(fields), learned[start:stop], reserved, own)
         refused |= {start + row: reason for row, reason in own.items()}
     return fields

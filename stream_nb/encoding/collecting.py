@@ -8,7 +8,7 @@ from stream_nb.kernels.arrays import Floats, Indexes, Ints, Keys, Letters
 from stream_nb.kernels.compiled import inlined, kernel
 
 RAW, DAMPED = range(2)  # The layers of values.
-WHOLE, TOKENS, TOKENS_AND_PAIRS = range(3)  # How a string is read.
+WHOLE, TOKENS, TOKENS_AND_PAIRS, PAIRS_ALONE, PIECES_ALONE = range(5)  # How a string is read.
 
 _WORDS, _ENTRIES = range(2)
 _DAMPED_COUNTS = np.log2(1.0 + np.arange(64))
@@ -30,11 +30,11 @@ def collect(
     most = len(order) if reading == WHOLE else 2 * len(text)
     # These have room for the worst case. Pages that are never written cost nothing.
     word, values = np.empty(most, np.uint32), np.empty((layers, most))
-    letters = np.empty((1 if reading == WHOLE else 4) * len(text), np.uint32)
+    letters = np.empty((1 if reading == WHOLE else 8) * len(text), np.uint32)
     starts, made = np.zeros(size + 1, np.int64), np.zeros(2, np.int64)
     keys, facts = np.zeros(1, np.uint64), np.zeros((1, 4), np.int64)  # Word 0 marks an empty slot.
 
-    spelled, spans = np.empty(2 * longest, np.uint32), np.empty((2 * longest, 2), np.int64)
+    spelled, spans = np.empty(2 * longest + 1, np.uint32), np.empty((2 * longest, 2), np.int64)
     piece_keys, symbols_met = np.empty(2 * longest, np.uint64), np.zeros(tokens.ASCII, np.int64)
     done, needed = 0, min(len(order) if reading == WHOLE else len(text) // 16, 2048)
     while done < len(order):
@@ -95,9 +95,13 @@ def _collect_until_full(
         else:
             start, stop = tokens.meant(text, start, stop, has_gap_words)
             pieces = tokens.split(
-                text, start, stop, seed, roles, reading == TOKENS_AND_PAIRS, symbols_met, spelled,
-                spans, piece_keys,
+                text, start, stop, seed, roles, reading in (TOKENS_AND_PAIRS, PAIRS_ALONE),
+                symbols_met, spelled, spans, piece_keys,
             )  # fmt: skip
+            if reading == PAIRS_ALONE:
+                pieces = tokens.keep_pairs(pieces, spelled, spans, piece_keys)
+            elif reading == PIECES_ALONE:
+                pieces = tokens.cut_pieces(pieces, seed, spelled, spans, piece_keys)
         if 2 * (words + pieces) > len(slots):
             for letter in range(tokens.ASCII):
                 symbols_met[letter] = 0

@@ -4,15 +4,18 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from stream_nb.encoding import numbers, terms
+from stream_nb.encoding.collecting import PAIRS_ALONE, PIECES_ALONE, TOKENS, TOKENS_AND_PAIRS
 from stream_nb.encoding.numbers import Numbers, any_outside, element_names
 from stream_nb.encoding.schema import Field, Schema
 from stream_nb.encoding.terms import Cells, Presences, Terms
+from stream_nb.encoding.times import hour_and_weekday
 from stream_nb.kernels.arrays import Floats, Ints
 from stream_nb.kinds import Kind
 from stream_nb.limits import MAX_MAGNITUDE, MAX_RECORD_BYTES
@@ -21,6 +24,12 @@ from stream_nb.records.values import is_gap, is_list, to_category, to_flag, to_n
 from stream_nb.wording import shown
 
 Encoded = Numbers | Terms | Presences
+
+# The parts of a batch, beside each kind's own, that only the weighted model reads.
+VALUES, WORD_PAIRS, PIECES = "values", "word pairs", "pieces"
+_FLAGS = np.array(["false", "true", ""], object)
+_LONGEST_VALUE = 32  # A longer string is seldom met twice.
+_LONGEST_PHRASE = 200  # In a longer text, pairs and pieces add much time and little else.
 
 
 @dataclass(slots=True)
@@ -53,12 +62,13 @@ class Encoder:
         self.refused: dict[int, str] = {}
         self._table, self._schema, self._reserved = table, schema, reserved
         self._numbers: dict[Kind, list[Block]] = defaultdict(list)
-        self._terms: dict[Kind, list[Terms]] = defaultdict(list)
-        self._texts: dict[Kind, _Strings] = defaultdict(_Strings)
-        self._words: dict[Kind, _Strings] = defaultdict(_Strings)
+        self._terms: dict[str, list[Terms]] = defaultdict(list)
+        self._texts: dict[str, _Strings] = defaultdict(_Strings)
+        self._words: dict[str, _Strings] = defaultdict(_Strings)
+        self._is_weighted = schema.options.calibrate
         self._given: list[tuple[str, int, Ints]] = []
 
-    def encode(self) -> dict[Kind, Encoded]:
+    def encode(self) -> dict[str, Encoded]:
         """The arrays for each kind's view. The rows that misfit are then in `refused`."""
         for block in self._table.blocks:
             self._add_block(block)
@@ -68,14 +78,16 @@ class Encoder:
                 self._add_column(column, found)
         return dict(self._results())
 
-    def _results(self) -> Iterator[tuple[Kind, Encoded]]:
+    def _results(self) -> Iterator[tuple[str, Encoded]]:
         size, options = self._table.size, self._schema.options
         for kind, texts in self._texts.items():
-            layers = options.text_layers if kind == Kind.TEXT else 1
+            layers = 1 if kind == Kind.BINARY else options.text_layers
+            usual = TOKENS_AND_PAIRS if options.word_pairs else TOKENS
+            reading = {WORD_PAIRS: PAIRS_ALONE, PIECES: PIECES_ALONE}.get(kind, usual)
             part = terms.from_texts(
                 texts.cells(size),
                 texts.values,
-                options.word_pairs,
+                reading,
                 layers,
                 self._table.has_gap_words,
             )
@@ -103,7 +115,7 @@ class Encoder:
             whole = len(names) == len(block.names)
             matrix = block.matrix if whole else block.matrix.take(positions, axis=1)
             part = Block(names, block.rows, matrix, block.nan_is_gap)
-            if found.width or found.kind in (Kind.TEXT, Kind.PRESENCE):
+            if found.width or found.kind in (Kind.TEXT, Kind.PRESENCE, Kind.TIME):
                 self._add_as_they_came(part)
             elif found.kind == Kind.CATEGORY:
                 self._add_codes(part)
@@ -132,6 +144,8 @@ class Encoder:
             self._add_texts(kind, column, misfit)
         elif kind == Kind.CATEGORY:
             self._add_categories(column, misfit)
+        elif kind == Kind.TIME:
+            self._add_times(column)
         elif kind in (Kind.COUNTS, Kind.PRESENCE):
             self._add_members(column, found, misfit)
         else:
@@ -150,6 +164,9 @@ class Encoder:
             self._terms[kind].append(terms.from_flags(size, flags, self._schema.options.binarize))
             for name, given in zip(block.names, ~np.isnan(matrix.T), strict=True):
                 self._given.append((name, 1, block.rows[given]))
+            for name, own in zip(block.names, matrix.T, strict=True) if self._is_weighted else ():
+                words = _FLAGS.take(np.where(np.isnan(own), 2, own > 0)).tolist()
+                self._words[VALUES].add(name, block.rows, words)
         else:
             self._numbers[kind].append(Block(block.names, block.rows, matrix))
 
@@ -234,6 +251,32 @@ class Encoder:
                     self.refused[row] = f"field {shown(column.name)} is over the limit of 16 MiB"
             texts = [text if len(text) <= MAX_RECORD_BYTES else "" for text in texts]
         self._texts[kind].add(column.name, rows, texts)
+        if kind == Kind.TEXT and self._is_weighted:
+            self._add_short_texts(column.name, rows, texts)
+
+    def _add_short_texts(self, name: str, rows: Ints, texts: list[str]) -> None:
+        """A short string is also an exact value, and a short phrase is also pairs and pieces."""
+        distinct = [text for text in set(texts) if len(text) <= _LONGEST_PHRASE]
+        values = {
+            text: to_category(text)
+            for text in distinct
+            if len(text) <= _LONGEST_VALUE and not (self._table.has_gap_words and is_gap(text))
+        }
+        if any(values.values()):
+            self._words[VALUES].add(
+                name, rows, list(map(values.get, texts, repeat(""), strict=False))
+            )
+        if phrases := {text for text in distinct if " " in text.strip()}:
+            own = [text if text in phrases else "" for text in texts]
+            self._texts[PIECES].add(name, rows, own)
+            if not self._schema.options.word_pairs:  # Or else they are among the words.
+                self._texts[WORD_PAIRS].add(name, rows, own)
+
+    def _add_times(self, column: Column) -> None:
+        """What is not a time is a gap: the field would otherwise have been left out."""
+        read = [hour_and_weekday(value) or ("", "") for value in column.values]
+        for part, words in zip(("hour", "weekday"), zip(*read, strict=True), strict=False):
+            self._words[VALUES].add(f"{column.name}.{part}", column.rows, list(words))
 
     def _add_members(self, column: Column, found: Field, misfit: numbers.Misfit) -> None:
         """Maps of counts, lists of tags, lone counts and, where presence counts, prose."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_nb.kernels.arrays import Floats, Ints
 from stream_nb.kernels.compiled import borrowing_kernel, kernel
-from stream_nb.records.table import Block, Column, packed
+from stream_nb.records.table import Block, Column, dense, packed
 from stream_nb.records.values import is_gap, is_list
 
 Misfit = Callable[[int, Any], None]
@@ -22,6 +22,10 @@ Misfit = Callable[[int, Any], None]
 class Numbers:
     names: tuple[str, ...]
     matrix: Floats  # (rows, names). A sparse matrix stays one, to be filled out a part at a time.
+
+    def rows(self, start: int, stop: int) -> Floats:
+        """Some of the matrix, filled out."""
+        return dense(self.matrix[start:stop])
 
 
 @functools.lru_cache(maxsize=64)

@@ -10,6 +10,7 @@ from uuid import UUID
 
 import numpy as np
 
+from stream_nb.encoding.times import hour_and_weekday
 from stream_nb.kernels.arrays import Flags
 from stream_nb.kinds import PRESETS, Kind
 from stream_nb.limits import (
@@ -213,7 +214,8 @@ class Schema:
     def _undeclared(self, name: str, value: Any, is_vector: bool, items: list[Any]) -> Kind:
         preset = PRESETS.get(self.options.preset or "")
         if (preset is None or not is_number(value)) and _is_id_or_time(name, value):
-            return Kind.IGNORED
+            is_time = not _ID_NAME.search(name) and hour_and_weekday(value) is not None
+            return Kind.TIME if is_time and self.options.calibrate else Kind.IGNORED
         if is_list(value) and any(is_list(item) or isinstance(item, dict) for item in items):
             return Kind.IGNORED
         if isinstance(value, str):

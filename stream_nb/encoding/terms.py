@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from stream_nb.encoding import tokens
-from stream_nb.encoding.collecting import TOKENS, TOKENS_AND_PAIRS, WHOLE, collect
+from stream_nb.encoding.collecting import WHOLE, collect
 from stream_nb.encoding.words import (
     FIELD,
     SALT,
@@ -65,10 +65,9 @@ class Cells:
 
 
 def from_texts(
-    cells: Cells, texts: Sequence[str], pairs: bool, layers: int, has_gap_words: bool = True
+    cells: Cells, texts: Sequence[str], reading: int, layers: int, has_gap_words: bool = True
 ) -> Terms:
     """From prose, as its tokens."""
-    reading = TOKENS_AND_PAIRS if pairs else TOKENS
     return _collected(
         cells, *tokens.spell_folded(texts), _NO_FLOATS, _NO_INTS, reading, layers, has_gap_words
     )

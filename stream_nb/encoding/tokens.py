@@ -24,6 +24,7 @@ _GAP, _LETTER, _MARK, _JOINER, _UNSPACED, _SYMBOL = range(6)
 _SPACE, _CAPITAL_A, _ZERO, _POINT, _MINUS = b" A0.-"
 _GAP_WORDS = tuple(int.from_bytes(word.encode()) for word in GAP_WORDS)
 _LONGEST_GAP_WORD = max(map(len, GAP_WORDS))
+_PIECE = 4  # Letters: about a stem or an ending, and few enough to miss a typing error.
 _LAST_IDEOGRAPH = 0x3FFFF
 _UNSPACED_BLOCKS = (
     (0x0E00, 0x0F00),  # Thai, Lao
@@ -138,3 +139,33 @@ def split(
             count += 1
         previous_start, previous_role, previous_end = start, role, at
     return count
+
+
+@inlined
+def keep_pairs(count: int, letters: Letters, spans: Ints, keys: Keys) -> int:
+    """Of what `split` wrote, keeps only the pairs of words. Returns how many."""
+    kept = last_start = 0
+    for at in range(count):
+        start, is_pair = spans[at, 0], spans[at, 0] < last_start
+        if is_pair and letters[last_start - 1] == _SPACE:
+            spans[kept, 0], spans[kept, 1], keys[kept] = start, spans[at, 1], keys[at]
+            kept += 1
+        last_start = last_start if is_pair else start
+    return kept
+
+
+@inlined
+def cut_pieces(count: int, seed: np.uint64, letters: Letters, spans: Ints, keys: Keys) -> int:
+    """Replaces what `split` wrote with each run of a few of its letters. Returns how many."""
+    if not count:
+        return 0
+    end = spans[count - 1, 1]
+    letters[end] = _SPACE
+    pieces = max(end + 2 - _PIECE, 0)
+    for at in range(pieces):
+        spans[at, 0], spans[at, 1], keys[at] = (
+            at,
+            at + _PIECE,
+            key_of(seed, letters, at, at + _PIECE),
+        )
+    return pieces

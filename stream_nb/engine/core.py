@@ -11,17 +11,18 @@ import numpy as np
 from stream_nb.encoding.batch import Batch, prepare
 from stream_nb.encoding.numbers import element_names
 from stream_nb.encoding.schema import Field, Schema
-from stream_nb.engine import leader
 from stream_nb.engine.clock import Clock
 from stream_nb.engine.eviction import MODEL_SHARE, evict
 from stream_nb.engine.evidence import Evidence
-from stream_nb.engine.priors import RECORDS
-from stream_nb.engine.submodel import NOTHING, Submodel, Sweep
+from stream_nb.engine.priors import NOW, RECORDS
+from stream_nb.engine.submodel import Submodel
+from stream_nb.engine.sweep import Sweep
+from stream_nb.engine.weights import Weights
 from stream_nb.errors import InputError, OptionError
 from stream_nb.kernels.arrays import Floats, Ints
 from stream_nb.kinds import Kind
 from stream_nb.options import Options
-from stream_nb.packing import Saved, pack, unpack
+from stream_nb.packing import Saved
 from stream_nb.records.labels import Label, Labels
 from stream_nb.records.paths import parents
 from stream_nb.records.table import Table
@@ -40,11 +41,13 @@ class Core:
         self.options = options
         self.schema = Schema(options)
         self.labels = Labels()
-        self.submodels = [Submodel(options, half_life) for half_life in options.half_lives]
-        self.losses = leader.new_losses(len(self.submodels))
-        self.clock = Clock(options.half_lives[0])
+        own, *recent = options.half_lives
+        self.submodels = [Submodel(options, own), *(Submodel(options, h, True) for h in recent)]
+        self.weights = Weights(bool(recent)) if options.calibrate or recent else None
+        self.clock = Clock(own)
         self.order: Ints = np.empty(0, np.int64)  # The classes that are shown, sorted by label.
         self.classes: list[Label] = []  # Their labels.
+        self.changes = 0  # Goes up whenever the arrays that hold the state may have been replaced.
         self.evicts = True
         self.evicted_words = 0
         self.journal: Core | None = None  # Learns whatever this learns, and nothing else.
@@ -53,11 +56,6 @@ class Core:
     def records(self) -> int:
         """How many records have been learned."""
         return self.submodels[0].records
-
-    @property
-    def leading(self) -> Submodel:
-        """The submodel that answers now."""
-        return self.submodels[leader.leader(self.losses) if len(self.submodels) > 1 else 0]
 
     @property
     def nbytes(self) -> int:
@@ -88,44 +86,20 @@ class Core:
 
         If `evidence` is given, each row's is added to it, as it stood before the row was learned.
         """
-        learns, competes = len(batch.weights) > 0, len(self.submodels) > 1
-        if learns:
+        if learns := len(batch.weights) > 0:
+            self.changes += 1
             self._admit(batch, scores)
-        order = self.order if scores or competes else None
-        fixed = self.fixed_prior(prior) if scores else _LEARNED_PRIOR
-        if evidence is None and not (learns and competes):
-            sweep = Sweep(self.leading, batch, order, fixed, tunes=True)
-            sweep.advance(len(batch.labels), as_logs)
-            answers = sweep.probabilities
-        else:
-            submodels = self.submodels if learns else [self.leading]
-            sweeps = [Sweep(submodel, batch, order, fixed, tunes=True) for submodel in submodels]
-            answers = self._advance_together(sweeps, batch, evidence)
+        order, fixed = (self.order, self.fixed_prior(prior)) if scores else (None, _LEARNED_PRIOR)
+        sweep = Sweep(self.submodels, self.weights, batch, order, fixed, fits=True)
+        for row in range(batch.size) if evidence is not None else ():
+            evidence.append(Evidence(sweep, row))  # type: ignore[union-attr]
+            sweep.advance(row + 1)
+        sweep.advance(batch.size, as_logs)
         if learns:
             if self.journal is not None:
-                self.journal.note(batch, self.labels.values)
+                self.journal.note(batch, self)
             self.fit_memory()
-        return answers if scores else NOTHING
-
-    def _advance_together(
-        self, sweeps: list[Sweep], batch: Batch, evidence: list[Evidence] | None
-    ) -> Floats:
-        answers, start = np.empty_like(sweeps[0].probabilities), 0
-        for stop in [batch.size] if evidence is None else range(1, batch.size + 1):
-            if evidence is not None:
-                leading = next(sweep for sweep in sweeps if sweep.submodel is self.leading)
-                evidence.append(Evidence(leading, start))
-            for sweep in sweeps:
-                sweep.advance(stop)
-            if len(sweeps) > 1:
-                self._follow_leader(sweeps, batch, answers, slice(start, stop))
-            start = stop
-        return answers if len(sweeps) > 1 else sweeps[0].probabilities
-
-    def _follow_leader(self, sweeps: list[Sweep], batch: Batch, out: Floats, rows: slice) -> None:
-        columns = self.columns_of(batch.labels[rows])
-        answers = np.stack([sweep.probabilities[rows] for sweep in sweeps])
-        leader.follow(answers, columns, self.losses, out[rows])
+        return sweep.probabilities
 
     def columns_of(self, numbers: Ints) -> Ints:
         """Each class number's place in `classes`, or -1."""
@@ -136,18 +110,30 @@ class Core:
     def apart(self, batch: Batch) -> Self:
         """What a batch alone teaches, to be subtracted."""
         alone = type(self)(self.options)
-        alone.note(batch, [*self.labels.values, *batch.new_labels])
+        alone.note(batch, self)
         return alone
 
-    def note(self, batch: Batch, labels: list[Label]) -> None:
-        """Learn a batch that was prepared for a model with those `labels`, and tune nothing."""
+    def note(self, batch: Batch, model: Core) -> None:
+        """Count a batch that was prepared for `model`, as that would, and fit nothing."""
         if not (batch.labels >= 0).any():
             return
-        self.labels.add(labels[len(self.labels) :])
+        self.labels.add([*model.labels.values[len(self.labels) :], *batch.new_labels])
         self.schema = self.schema.plus(batch.new_fields)
-        for submodel in self.submodels:
-            submodel.grow(len(self.labels))
-            Sweep(submodel, batch, None, _LEARNED_PRIOR, tunes=False).advance(batch.size)
+        if self.weights is not None:
+            self.weights.grow(len(self.labels))
+        for theirs in model.submodels:
+            ours = self._submodel(theirs.class_counts.half_life)
+            ours.grow(len(self.labels))
+            ours.follow(theirs)
+        Sweep(self.submodels, None, batch, None, _LEARNED_PRIOR, fits=False).advance(batch.size)
+
+    def _submodel(self, half_life: float) -> Submodel:
+        for own in self.submodels:
+            if own.class_counts.half_life == half_life:
+                return own
+        self.submodels.append(Submodel(self.options, half_life, recent=True))
+        self.submodels[-1].grow(len(self.labels))
+        return self.submodels[-1]
 
     def _admit(self, batch: Batch, scores: bool) -> None:
         if batch.new_labels or batch.new_fields:
@@ -177,16 +163,19 @@ class Core:
         for name, field in fields.items():
             if announce and field.kind == Kind.IGNORED and name not in self.schema.fields:
                 log.warning(
-                    "field %s is left out, as an id, a timestamp or a list of objects;"
+                    "field %s is left out, as an id, an odd timestamp or a list of objects;"
                     " declare its kind to use it", shown(name),
                 )  # fmt: skip
         self.schema = self.schema.plus(fields)
 
     def show_classes(self, coming: Ints | None = None) -> None:
         """Make room for every class, and show those that are declared, learned or `coming`."""
+        self.changes += 1
         self.fit_memory()
         for submodel in self.submodels:
             submodel.grow(len(self.labels))
+        if self.weights is not None:
+            self.weights.grow(len(self.labels))
         learned = np.flatnonzero(self.submodels[0].class_counts.state[RECORDS])
         shown_now = {*self.labels.declared, *learned.tolist()}
         if coming is not None:
@@ -226,22 +215,40 @@ class Core:
             fixed[self.order] = self.options.prior
         return fixed
 
-    def merge(self, other: Self) -> None:
-        """Add `other`, taken as the later part of one stream. The later tuning wins."""
+    def merge(self, other: Self, leads: bool = False) -> None:
+        """Add `other`, taken as the later part of one stream.
+
+        The weights that were fitted on more records win. If it `leads`, all else is fitted anew.
+        """
         self._check_mergeable(other)
         classes = np.array(self.labels.add(other.labels.values), np.int64)
         self.labels.declared |= {int(classes[number]) for number in other.labels.declared}
         self.schema = self.schema.plus(other.schema.fields)
         self.show_classes()
-        if other.submodels[0].tuner.tuned_at > self.submodels[0].tuner.tuned_at:
-            for ours, theirs in zip(self.submodels, other.submodels, strict=True):
-                ours.tuner.adopt(theirs.tuner)
-        if other.losses.any():
-            self.losses[:] = other.losses
-        for ours, theirs in zip(self.submodels, other.submodels, strict=True):
+        has_new_settings = False
+        for theirs in other.submodels:
+            ours = self._submodel(theirs.class_counts.half_life)
             ours.absorb(theirs, classes)
-        self.clock.catch_up(self.submodels[0].class_counts.now[0])
+            has_new_settings |= ours.adopt_settings(theirs)
+        if self.weights is not None and other.weights is not None:
+            # Settings come with starting weights, which hold until some are fitted.
+            is_later_start = other.weights.starts_at_zero and (
+                has_new_settings or len(self.submodels) > 1
+            )
+            if other.weights.age > self.weights.age or (is_later_start and not self.weights.age):
+                self.weights.adopt(other.weights, classes)
+            if leads or self.submodels[0].until_round == 1:
+                self.submodels[0].refit(leads, self.weights.age)
+        self.clock.catch_up(self.submodels[0].class_counts.now[NOW])
         self.show_classes()
+
+    def adopt_fitted(self, other: Self) -> None:
+        """Take the weights and the fitted views of a model that has no other classes."""
+        if self.weights is not None and other.weights is not None:
+            classes, self.changes = self.numbers_of(other), self.changes + 1
+            self.weights.adopt(other.weights, classes)
+            self.submodels[0].adopt_fitted(other.submodels[0], classes)
+            self.submodels[0].refit(leads=False, age=self.weights.age)
 
     def _check_mergeable(self, other: Self) -> None:
         theirs = msgspec.structs.replace(other.options, max_memory=self.options.max_memory)
@@ -270,13 +277,13 @@ class Core:
                 or (taken[: RECORDS + 1] > ours[: RECORDS + 1, number] * (1 + ROUNDING)).any()
             ):
                 raise InputError(f"cannot unlearn more of class {shown(label)} than was learned")
-        self.submodels[0].check_removal(other.submodels[0], self._numbers_of(other))
+        self.submodels[0].check_removal(other.submodels[0], self.numbers_of(other))
 
     def subtract(self, other: Self) -> None:
         """Take `other` away. Without `check_removal` first, an overdrawn count stops at zero."""
         self.labels.add(other.labels.values)
         self.show_classes()
-        self.submodels[0].absorb(other.submodels[0], self._numbers_of(other), sign=-1)
+        self.submodels[0].absorb(other.submodels[0], self.numbers_of(other), sign=-1)
         self.show_classes()
 
     def drop_vacated_fields(self, taken: Self) -> None:
@@ -292,9 +299,14 @@ class Core:
             width = self.schema.fields[name].width
             if name and (name in vacated or (width and vacated >= {*element_names(name, width)})):
                 gone.add(name)
-        self.schema = self.schema.without(gone)
+        self.schema, self.changes = self.schema.without(gone), self.changes + 1
+        if vacated:
+            for view in views.values():
+                view.drop(vacated)
+            if self.weights is not None:
+                self.weights.drop(vacated)
 
-    def _numbers_of(self, other: Self) -> Ints:
+    def numbers_of(self, other: Self) -> Ints:
         return np.array([self.labels.find(label) for label in other.labels.values], np.int64)
 
     def dump(self) -> Saved:
@@ -303,13 +315,8 @@ class Core:
             "options": msgspec.to_builtins(self.options),
             "fields": {name: str(field) for name, field in self.schema.fields.items()},
             "labels": self.labels.dump(),
-            "half_lives": {
-                str(half_life): submodel.dump() | {"losses": pack(losses)}
-                for half_life, submodel, losses in zip(
-                    self.options.half_lives, self.submodels, self.losses[:-1], strict=True
-                )
-            },
-            "judges": pack(self.losses[-1]),
+            "half_lives": {str(own.class_counts.half_life): own.dump() for own in self.submodels},
+            "weights": self.weights and self.weights.dump(),
             "clock": self.clock.dump(),
             "evicted_words": self.evicted_words,
         }
@@ -321,11 +328,17 @@ class Core:
         fields = msgspec.convert(saved["fields"], dict[str, str])
         core.schema = core.schema.plus({name: Field.parse(kind) for name, kind in fields.items()})
         core.labels.restore(saved["labels"])
-        for at, half_life in enumerate(core.options.half_lives):
-            own = saved["half_lives"][str(half_life)]
-            core.submodels[at].restore(own, len(core.labels))
-            core.losses[at] = unpack(own["losses"], 2)
-        core.losses[-1] = unpack(saved["judges"], 2)
+        stored = msgspec.convert(saved["half_lives"], dict[str, Saved])
+        for half_life in {*map(float, stored)} | {*core.options.half_lives}:
+            if not (
+                half_life in core.options.half_lives
+                or (core.options.half_life == "auto" and half_life >= 1)
+            ):
+                raise ValueError("a half-life is out of range")
+        for name, own in stored.items():
+            core._submodel(float(name)).restore(own, len(core.labels))
+        if core.weights is not None:
+            core.weights.restore(saved["weights"], len(core.labels))
         core.clock.restore(saved["clock"])
         core.evicted_words = msgspec.convert(saved["evicted_words"], int)
         core.evicts = False

@@ -11,24 +11,44 @@ import numpy as np
 from stream_nb.kernels.arrays import Floats, Ints, enlarged
 from stream_nb.kernels.compiled import borrowing_kernel, inlined
 from stream_nb.limits import LEAST_WEIGHT
-from stream_nb.packing import Saved, pack, pack_each, unpack, unpack_each
-from stream_nb.views.base import GAIN, INFLATION, LABEL, ROUNDING, SAMPLE, Transfer
+from stream_nb.packing import Saved, pack_each, unpack_each
+from stream_nb.views.base import (
+    GAIN,
+    IMPORTANCE,
+    INFLATION,
+    LABEL,
+    ROUNDING,
+    SCORED,
+    STEP,
+    UNIT,
+    Transfer,
+)
 
-# For each class: its weight as of now and with nothing forgotten, its records, its inflation, the
-# time of its last record, the count of its records at which the tuner looks at another, and how
-# many records the model had learned when the class first appeared.
-WEIGHT, LIFETIME, RECORDS, INFLATED, LAST_SEEN, NEXT_SAMPLE, FIRST_SEEN = range(7)
-_STATE = ("weight", "lifetime", "records", "inflation", "last_seen", "next_sample", "first_seen")
+# For each class: its weight as of now and with nothing forgotten, its records, its inflation, and
+# the time of its last record.
+WEIGHT, LIFETIME, RECORDS, INFLATED, LAST_SEEN = range(5)
+_STATE = ("weight", "lifetime", "records", "inflation", "last_seen")
+# The time, in records or in seconds; the last label; and how many in a row have had it.
+NOW, _RUN_LABEL, _RUN = range(3)
+_NOW = ("now", "run_label", "run")
+
+# What a sweep is for. FITS picks records for the weights to learn from, even in a long run of one
+# class if it FOLLOWS. SCALES has smoothing go by the mean sample weight, where that is under 1.
+# THINS picks far fewer records.
+ANSWERS, FITS, FOLLOWS, SCALES, THINS = 1, 2, 4, 8, 16
 
 # However long a class has been away, its next record leaves this much of what it knew. So a rare
 # class remembers about its last ten records, and is not forgotten away.
 KEPT_AT_LEAST = 0.9
 MOST_INFLATION = 1e30  # Times the largest weight and square, it is still finite.
 
-# A class is sampled at every record at first, and then ever less, down to one in this many.
-_LONGEST_STRIDE = 251
-_RECORDS_PER_STRIDE = 512
-_MATURE = 0.7
+# The weights learn from each of a class's records at first, and then from ever fewer.
+_RECORDS_TO_A_STRIDE, _LONGEST_STRIDE = 2**15, 16
+_THIN_RECORDS_TO_A_STRIDE, _LONGEST_THIN_STRIDE = 64, 256
+# A run that holds most of its class, and is as unlikely as one in a billion, means that the records
+# are sorted. It says nothing of the weights.
+_MOST_SURPRISE = 21.0
+_MOST_IMPORTANCE = 100.0  # In mean sample weights. One record may not set the weights by itself.
 
 
 class ClassCounts:
@@ -39,12 +59,18 @@ class ClassCounts:
         self.kept_at_least = (
             KEPT_AT_LEAST if ages_by_time else min(KEPT_AT_LEAST, max(0.25 ** (1 / half_life), 0.1))
         )
-        self.state = np.zeros((7, 0))
-        self.now = np.zeros(1)  # In records, or in seconds.
+        self.state = np.zeros((len(_STATE), 0))
+        self.now = np.zeros(len(_NOW))
+
+    @property
+    def unit(self) -> float:
+        """The mean sample weight, or 1 if that is more."""
+        records = self.state[RECORDS].sum()
+        return min(float(self.state[LIFETIME].sum() / records), 1.0) if records else 1.0
 
     def grow(self, classes: int) -> None:
         known = self.state.shape[1]
-        self.state = enlarged(self.state, 7, classes)
+        self.state = enlarged(self.state, 0, classes)
         self.state[INFLATED, known:] = 1.0
 
     def absorb(self, other: Self, classes: Ints, sign: float) -> Transfer:
@@ -52,12 +78,12 @@ class ClassCounts:
         ours, theirs = self.state[:, classes], other.state.copy()
         factors = np.full(len(classes), sign)
         if self.half_life < math.inf:
-            shift = 0.0 if self.ages_by_time else self.now[0]
+            shift = 0.0 if self.ages_by_time else self.now[NOW]
             theirs[LAST_SEEN] += shift
-            now = max(self.now[0], other.now[0] + shift)
-            self.state[WEIGHT] *= self._left_after(now - self.now[0])
-            theirs[WEIGHT] *= self._left_after(now - other.now[0] - shift)
-            ours[WEIGHT], self.now[0] = self.state[WEIGHT, classes], now
+            now = max(self.now[NOW], other.now[NOW] + shift)
+            self.state[WEIGHT] *= self._left_after(now - self.now[NOW])
+            theirs[WEIGHT] *= self._left_after(now - other.now[NOW] - shift)
+            ours[WEIGHT], self.now[NOW] = self.state[WEIGHT, classes], now
             lead = theirs[LAST_SEEN] - ours[LAST_SEEN]
             ours[INFLATED] /= self._kept(lead, theirs[RECORDS])
             factors = ours[INFLATED] * self._kept(-lead, ours[RECORDS]) / theirs[INFLATED]
@@ -75,8 +101,8 @@ class ClassCounts:
         """The next record's, as one row."""
         prior, nothing = np.empty((1, self.state.shape[1])), np.empty(0)
         sweep(
-            np.full(1, -1), nothing, nothing, self.state, self.now, np.empty((1, 4)), prior,
-            np.empty((0, 0, 0)), self.half_life, self.kept_at_least, -1, 0, 1,
+            np.full(1, -1), nothing, nothing, self.state, self.now, np.empty((1, STEP)), prior,
+            self.half_life, self.kept_at_least, 0, -1, 0, 1,
         )  # fmt: skip
         return prior
 
@@ -88,10 +114,13 @@ class ClassCounts:
         return np.maximum(self._left_after(elapsed), least)
 
     def dump(self) -> Saved:
-        return pack_each(_STATE, self.state) | {"now": pack(self.now)}
+        return pack_each(_STATE, self.state) | pack_each(_NOW, self.now[:, None])
 
     def restore(self, saved: Saved, classes: int) -> None:
-        self.state, self.now = unpack_each(saved, _STATE, classes), unpack(saved["now"], 1)
+        self.state, self.now = (
+            unpack_each(saved, _STATE, classes),
+            unpack_each(saved, _NOW, 1).ravel(),
+        )
         inflation, records = self.state[INFLATED], self.state[RECORDS]
         if (inflation < 1).any() or (inflation > MOST_INFLATION).any() or records.sum() > 2**53:
             raise ValueError("a class's weight is out of range")
@@ -101,70 +130,71 @@ class ClassCounts:
 
 @borrowing_kernel
 def sweep(
-    labels: Ints, weights: Floats, times: Floats, state: Floats, now: Floats,
-    steps: Floats, priors: Floats, trials: Floats, half_life: float, kept_at_least: float,
-    most_records: int, start: int, stop: int,
-) -> tuple[int, int, int]:  # fmt: skip
-    """Returns where it stopped, and how many records it learned and sampled.
+    labels: Ints, weights: Floats, times: Floats, state: Floats, now: Floats, steps: Floats,
+    priors: Floats, half_life: float, kept_at_least: float, mode: int, most_records: int,
+    start: int, stop: int,
+) -> tuple[int, int]:  # fmt: skip
+    """Returns where it stopped, and how many records it learned.
 
-    It stops early after `most_records`, when `trials` is full, or when a class must be deflated.
-    A sample's prior goes to its first trial, and its label and its importance to the second.
+    It stops early after `most_records`, or when a class must be deflated.
     """
-    learned = samples = known = 0
-    total = 0.0
+    learned, records, lifetime = 0, 0.0, 0.0
     for c in range(state.shape[1]):
-        known += state[RECORDS, c] > 0
-        total += state[RECORDS, c]
+        records, lifetime = records + state[RECORDS, c], lifetime + state[LIFETIME, c]
     for i in range(start, stop):
-        label = labels[i]
-        steps[i, LABEL], steps[i, SAMPLE] = label, -1
+        label, mean_weight = labels[i], lifetime / records if records else 1.0
+        steps[i, LABEL], steps[i, IMPORTANCE] = label, 0.0
+        steps[i, UNIT] = min(mean_weight, 1.0) if mode & SCALES else 1.0
+        if label >= 0 and mode & FITS:
+            stride = _stride(state, now, label, mode)
+            steps[i, IMPORTANCE] = stride * min(weights[i] / mean_weight, _MOST_IMPORTANCE)
+        steps[i, SCORED] = mode & ANSWERS or steps[i, IMPORTANCE] > 0
         if len(priors):
-            _set_prior(priors, i, state, half_life)
+            _set_prior(priors, i, state, half_life, records)
         if label < 0:
             continue
-
-        records = state[RECORDS, label]
-        if records == 0:
-            state[FIRST_SEEN, label] = total
-        # In a file sorted by class, a class is a poor witness until it is as big as the others.
-        is_filling = (
-            2 * records >= total - state[FIRST_SEEN, label] and records * known < _MATURE * total
-        )
-        if len(trials) and known > 1 and records >= state[NEXT_SAMPLE, label] and not is_filling:
-            stride = min(1 + int(records * known / _RECORDS_PER_STRIDE), _LONGEST_STRIDE)
-            _set_prior(trials[samples], np.int64(0), state, half_life)
-            trials[samples, 1, 0], trials[samples, 1, 1] = label, stride * weights[i]
-            state[NEXT_SAMPLE, label], steps[i, SAMPLE] = records + stride, samples
-            samples += 1
-
         if half_life < np.inf:
-            time = max(times[i], now[0]) if len(times) else now[0] + 1
-            left = np.exp2((now[0] - time) / half_life)
+            time = max(times[i], now[NOW]) if len(times) else now[NOW] + 1
+            left = np.exp2((now[NOW] - time) / half_life)
             for c in range(state.shape[1]):
                 state[WEIGHT, c] *= left
             kept = np.exp2((state[LAST_SEEN, label] - time) / half_life)
             state[INFLATED, label] /= max(kept, kept_at_least)
-            now[0] = state[LAST_SEEN, label] = time
+            now[NOW] = state[LAST_SEEN, label] = time
         state[WEIGHT, label] += weights[i]
         state[LIFETIME, label] += weights[i]
         state[RECORDS, label] += 1
-        known, total = known + (records == 0), total + 1
+        records, lifetime = records + 1, lifetime + weights[i]
         inflation = state[INFLATED, label]
         steps[i, GAIN], steps[i, INFLATION] = weights[i] * inflation, inflation
         learned += 1
-        if learned == most_records or 0 < len(trials) == samples or inflation > MOST_INFLATION:
-            return i + 1, learned, samples
-    return stop, learned, samples
+        if learned == most_records or inflation > MOST_INFLATION:
+            return i + 1, learned
+    return stop, learned
 
 
 @inlined
-def _set_prior(priors: Floats, i: int | np.int64, state: Floats, half_life: float) -> None:
+def _stride(state: Floats, now: Floats, label: int, mode: int) -> int:
+    """How many of its class's records the next one stands for, when the weights learn from it."""
+    own, total = state[WEIGHT, label], 0.0
+    for c in range(state.shape[1]):
+        total += state[WEIGHT, c]
+    records, run = int(state[RECORDS, label]), now[_RUN] if now[_RUN_LABEL] == label else 0.0
+    now[_RUN_LABEL], now[_RUN] = label, run + 1
+    if not 0 < own < total:
+        return 0
+    if 2 * run > records and run * np.log(total / own) > _MOST_SURPRISE and not mode & FOLLOWS:
+        return 0
+    stride = 1 if mode & FOLLOWS else min(1 + records // _RECORDS_TO_A_STRIDE, _LONGEST_STRIDE)
+    if mode & THINS:
+        stride = min(1 + records // _THIN_RECORDS_TO_A_STRIDE, _LONGEST_THIN_STRIDE)
+    return stride if records % stride == 0 else 0
+
+
+@inlined
+def _set_prior(priors: Floats, i: int, state: Floats, half_life: float, records: float) -> None:
     """In proportion only. Under forgetting, the long-run shares keep the weight of one record."""
-    share = 0.0
-    if half_life < np.inf:
-        for c in range(state.shape[1]):
-            share += state[RECORDS, c]
-        share = 1.0 / max(share, 1.0)
+    share = 1.0 / max(records, 1.0) if half_life < np.inf else 0.0
     for c in range(state.shape[1]):
         weight = state[WEIGHT, c] + share * state[LIFETIME, c]
         priors[i, c] = weight if state[RECORDS, c] > 0 else 0.0

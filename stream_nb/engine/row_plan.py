@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from stream_nb.encoding import terms
+from stream_nb.encoding.collecting import TOKENS, TOKENS_AND_PAIRS
 from stream_nb.encoding.schema import Field
 from stream_nb.encoding.terms import Presences, Terms
 from stream_nb.engine.core import Core
@@ -34,7 +35,9 @@ class RowPlan:
 
     @classmethod
     def of(cls, keys: tuple[Any, ...], core: Core) -> Self | None:
-        """None unless every field is a known number, text, category or flag, or is ignored."""
+        """None unless each field is ignored, or is known: a number or, in a plain model, also a
+        text, a category or a flag.
+        """
         schema, views = core.schema, core.submodels[0].views
         by_kind: dict[Field, Record] = {
             Field(k): {}
@@ -53,6 +56,8 @@ class RowPlan:
                 return None
             by_kind[field][name] = key
         numbers, texts, categories, flags, ignored = by_kind.values()
+        if core.weights is not None and (texts or categories or flags or not numbers):
+            return None
         plan = cls(core, keys, numbers, texts, categories, flags)
         plan.ignored = tuple(ignored.values())
         return plan if numbers.keys() <= set(plan.columns) else None
@@ -70,6 +75,8 @@ class RowPlan:
         self._options, views = core.options, core.submodels[0].views
         numeric = views[Kind.NUMERIC] if numbers else None
         self.gaussian = numeric if isinstance(numeric, Gaussian) else Gaussian(core.options)
+        if self.gaussian is not numeric:
+            self.gaussian.score_with({}, by_field=False)
         self.columns: tuple[str, ...] = self.gaussian.columns.names
         self.numbers = _getter(self.columns, numbers, keys)
         self.pack = struct.Struct(f"{len(self.columns)}d").pack
@@ -105,7 +112,10 @@ class RowPlan:
         read, options = self._last_read, self._options
         if read is None or read[0] != texts:
             found = terms.from_texts(
-                self._text_cells, texts, options.word_pairs, options.text_layers
+                self._text_cells,
+                texts,
+                TOKENS_AND_PAIRS if options.word_pairs else TOKENS,
+                options.text_layers,
             )
             read = self._last_read = texts, found
         return read[1]

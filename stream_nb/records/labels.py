@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from stream_nb.errors import InputError
 from stream_nb.kernels.arrays import Ints
 from stream_nb.limits import MAX_CLASSES
 from stream_nb.packing import Saved
@@ -16,6 +17,7 @@ __all__ = [
     "UNLABELLED",
     "Label",
     "Labels",
+    "as_labels",
     "check_distinct",
     "label_array",
     "label_key",
@@ -150,3 +152,14 @@ class Labels:
 def label_array(labels: Sequence[Label | None]) -> np.ndarray[Any, Any]:
     """An array that keeps each label's type, which numpy would otherwise make common."""
     return np.array(labels, dtype=None if len(set(map(type, labels))) == 1 else object)
+
+
+def as_labels(y: Any) -> list[Any]:
+    """From anything that a model's methods take as `y`."""
+    if hasattr(y, "iloc"):
+        y = y.to_numpy(dtype=object, na_value=None) if y.isna().any(axis=None) else y.to_numpy()
+    if isinstance(y, np.ndarray):
+        return list((y[:, 0] if y.shape[1:] == (1,) else np.atleast_1d(y)).tolist())
+    if isinstance(y, str) or not isinstance(y, Iterable):
+        raise InputError(f"expected a label for each row, but got one {type(y).__name__}")
+    return list(y.to_list() if hasattr(y, "to_list") else y)

@@ -103,22 +103,24 @@ class Table:
         names = {column.name for column in self.columns}
         return names.union(*[block.names for block in self.blocks]) if self.blocks else names
 
-    def between(self, start: int, stop: int) -> Self:
-        """The values of a run of rows, numbered from 0."""
+    def take(self, rows: Ints) -> Self:
+        """The values of these rows, in that order."""
+        places = np.full(self.size, -1)
+        places[rows] = np.arange(len(rows))
         part = replace(
-            self, size=stop - start, raw=lambda name: self.raw(name)[start:stop], blocks=[],
-            columns=[], refused={}, records_at=None,
+            self, size=len(rows), raw=lambda name: list(map(self.raw(name).__getitem__, rows)),
+            blocks=[], columns=[], refused={}, records_at=None,
         )  # fmt: skip
         parts: list[Block | Column] = [*self.blocks, *self.columns]
         for own in parts:
-            if not len(at := np.flatnonzero((own.rows >= start) & (own.rows < stop))):
+            if not len(at := np.flatnonzero((moved := places[own.rows]) >= 0)):
                 continue
-            rows = own.rows[at] - start
+            at = at[moved[at].argsort(kind="stable")]
             if isinstance(own, Block):
-                part.blocks.append(replace(own, rows=rows, matrix=own.matrix[at]))
+                part.blocks.append(replace(own, rows=moved[at], matrix=own.matrix[at]))
             else:
                 values = [own.values[i] for i in at.tolist()] if own.types else own.values[at]
-                part.columns.append(Column(own.name, rows, values))
+                part.columns.append(Column(own.name, moved[at], values))
         return part
 
     def add_records(self, records: Sequence[Mapping[Any, Any]], rows: Ints, prefix: str) -> None:

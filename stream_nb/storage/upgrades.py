@@ -134,15 +134,13 @@ def _place_from_1(place: dict[str, Any]) -> dict[str, Any]:
 
 # Format 1 stored these by their places in lists.
 _AUTO_HALF_LIVES = (math.inf, 4096.0, 512.0, 64.0, 8.0, 1.0)
-_CLASS_COUNTS = (
-    "weight", "lifetime", "records", "inflation", "last_seen", "next_sample", "first_seen",
-)  # fmt: skip
+_CLASS_COUNTS = ("weight", "lifetime", "records", "inflation", "last_seen")
 _FORMS = ((1.0, 0.0), (0.75, 0.0), (0.5, 0.0), (1.0, 1.0), (0.75, 1.0), (0.5, 1.0))
 _CANDIDATES: dict[str, list[list[float]]] = {
     "numeric": [[own, 0, 0] for own in (0.01, 1e-9, 1e-3, 0.1)]
     + [[0, largest, 2] for largest in (1e-9, 1e-6, 0.01, 0.1, 0.3)],
     "counts": [[1, 0, 0], [0.1, 0, 0], [0.01, 0, 0], [1, 0, 1]],
-    "binary": [[1]],
+    "binary": [[]],
     "category": [[1, 0, 0], [0.1, 0, 0]],
     "text": [
         [1, 0, 0], [0.2, 0, 0], [0.03, 0, 0], [0.1, 1, 0], [0.01, 1, 0], [0.3, 1, 1], [0.05, 1, 1],
@@ -155,47 +153,85 @@ def _sealed_from_1(sealed: tuple[int, Saved]) -> tuple[int, Saved]:
     if "options" in (content := sealed[1]):
         return 2, _model_from_1(content)
     models = {name: content[name] for name in ("model", "learned", "unlearned") if name in content}
-    return 2, content | {name: own and _model_from_1(own) for name, own in models.items()}
+    return 2, content | {n: own and _model_from_1(own) for n, own in models.items()}
 
 
 def _model_from_1(saved: Saved) -> Saved:
+    """The tuner's choices become plain views' settings, which get the starting weights."""
     options = msgspec.convert(saved["options"], Options)
-    classes, submodels = len(saved["labels"]["values"]), saved["memories"]
+    classes, memories = len(saved["labels"]["values"]), saved["memories"]
     half_lives = _AUTO_HALF_LIVES if options.half_life == "auto" else options.half_lives
-    losses = unpack(saved["losses"], len(half_lives) + 1, 2)
+    submodels = [_submodel_from_1(own, options, classes) for own in memories]
+    at = _leader_of_1(unpack(saved["losses"], len(half_lives) + 1, 2))
+    suffix = f", half-life {half_lives[at]:g}" if at else ""
+    counts = unpack(submodels[at]["class_counts"]["weight"], classes)
+    sorts = {}
+    if memories[at]["likelihoods"]:
+        strength, form = memories[at]["tuner"]["calibration"]
+        strength, of_prior = _strengths_from_1(strength, form, counts)
+        sorts = {f"plain {kind}{suffix}": strength for kind in _CANDIDATES}
+        sorts |= {"prior": -1.0, f"prior{suffix}": of_prior - (not at)}
+    parts = ("latest", "mean", "squares", "size")
     return {name: saved[name] for name in ("options", "fields", "labels", "evicted_words")} | {
-        "half_lives": {
-            str(half_life): _submodel_from_1(own, options, classes) | {"losses": pack(loss)}
-            for half_life, own, loss in zip(half_lives, submodels, losses[:-1], strict=True)
+        "half_lives": _named(map(str, half_lives), submodels),
+        "weights": {
+            "overall": pack_each(
+                ("age", "haste", "scale", "haste_squares", "scale_squares"),
+                np.vstack([0, 0.5, 1, 0, 0]),
+            ),
+            "starts_at_zero": bool(sorts),
+            "biases": pack_each((*parts[:3], "offset"), np.zeros((4, classes))),
+            "sorts": {"names": list(sorts)}
+            | pack_each(parts, np.outer([1, 1, 0, 0], [*sorts.values()])),
+            "terms": {"names": []} | pack_each(parts, np.zeros((4, 0))),
         },
-        "judges": pack(losses[-1]),
         "clock": pack_each(("now", "doubts", "claimed"), unpack(saved["clock"]["state"], 3, 1)),
     }
 
 
+def _leader_of_1(losses: Floats) -> int:
+    """Which half-life was answering: the best of late, by the better of two judges."""
+    patience = 0.03 if losses[-1, 1] < losses[-1, 0] - 1e-9 else 1.0
+    judged = patience * losses[:-1, 0] + losses[:-1, 1]
+    return int((judged <= judged.min() + 1e-9).argmax())
+
+
+def _strengths_from_1(strength: float, form: int, counts: Floats) -> tuple[float, float]:
+    """Weights for the likelihood and the prior that meet the calibration curve where it matters.
+
+    That is where the likelihood just outweighs the prior or, with even classes, at two nats.
+    """
+    power, tempers_prior = _FORMS[form]
+    learned = counts[counts > 0]
+    nats = (
+        2.0
+        if tempers_prior or not len(learned)
+        else max(np.log(learned.max() / learned.min()), 0.1)
+    )
+    weight = float(nats / (nats / strength) ** (1 / power))
+    return weight, weight if tempers_prior else 1.0
+
+
 def _submodel_from_1(saved: Saved, options: Options, classes: int) -> Saved:
     counts, views = saved["weights"], msgspec.convert(saved["likelihoods"], dict[str, Saved])
-    state = unpack(counts["state"], len(_CLASS_COUNTS), classes)
+    state = unpack(counts["state"], 7, classes)
+    settings = {}
+    if views and options.preset is None:
+        for (kind, listed), at in zip(_CANDIDATES.items(), saved["tuner"]["choices"], strict=True):
+            fixed = {"numeric": [1e-9, 0, 0], "correlated": [1e-3, 0], "binary": []}
+            usual = fixed.get(kind, [options.alpha, 0, 0])
+            setting = listed[at] if options.smoothing == "auto" else usual
+            settings[kind] = [*setting, *{"numeric": [0, 1, 0], "binary": []}.get(kind, [0])]
     return {
-        "class_counts": pack_each(_CLASS_COUNTS, state) | {"now": counts["now"]},
-        "tuning": _tuning_from_1(saved["tuner"], options),
+        "class_counts": pack_each(_CLASS_COUNTS, state[: len(_CLASS_COUNTS)])
+        | pack_each(("run_label", "run"), np.zeros((2, 1)))
+        | {"now": counts["now"]},
+        "plain_records": int(state[2].sum()),
+        "refitted_at": 0,
+        "is_dear": False,
+        "settings": settings,
+        "settings_at": saved["tuner"]["tuned_at"],
         "views": {kind: _view_from_1(kind, own, options, classes) for kind, own in views.items()},
-    }
-
-
-def _tuning_from_1(saved: Saved, options: Options) -> Saved:
-    is_auto = options.smoothing == "auto"
-    counts = [len(own) if is_auto else int(options.calibrate) for own in _CANDIDATES.values()]
-    grid = (len(_FORMS), 16) if options.calibrate else (1, 1)
-    losses = np.split(unpack(saved["losses"], sum(counts), 2, *grid, least=-1), np.cumsum(counts))
-    strength, form = saved["calibration"]
-    views = zip(_CANDIDATES.items(), saved["choices"], losses[:-1], strict=True)
-    return {
-        "tuned_at": saved["tuned_at"],
-        "views": {k: {"choice": own[at], "losses": pack(loss)} for (k, own), at, loss in views},
-        "strength": strength,
-        "form": _FORMS[form],
-        "evidence": saved["evidence"],
     }
 
 
@@ -206,7 +242,8 @@ def _view_from_1(kind: str, saved: Saved, options: Options, classes: int) -> Sav
 
     if kind == "numeric":
         moments = ("weight", "mean", "m2", "nonzero")
-        return saved | {"moments": named("moments", moments, 1 + classes, len(saved["columns"]))}
+        width = len(saved["columns"])
+        return saved | {"moments": named("moments", moments, 1 + classes, width), "trust": 1.0}
     if kind == "correlated":
         width = len(saved["columns"])
         return {"columns": saved["columns"]} | {

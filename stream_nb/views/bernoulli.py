@@ -19,7 +19,7 @@ from stream_nb.kernels.compiled import inlined, kernel
 from stream_nb.kernels.lanes import LANES, Lanes, load, store
 from stream_nb.options import Options
 from stream_nb.packing import Saved
-from stream_nb.views.base import GAIN, INFLATION, LABEL, ROUNDING, SAMPLE, Span, Transfer
+from stream_nb.views.base import GAIN, INFLATION, LABEL, ROUNDING, SCORED, Span, Transfer
 from stream_nb.views.counted import NAMED, WIDTH, Counted
 from stream_nb.views.placed import Placed, Repeats
 from stream_nb.views.vocabulary import NOWHERE
@@ -47,7 +47,7 @@ class Bernoulli(Counted[PlacedPresences]):
     def __init__(self, options: Options) -> None:
         super().__init__(("present", "missing"))
         self._alpha = options.alpha
-        self.candidates = np.array([[self._alpha]])
+        self.weighted = {}  # It is scored in the plain way.
         self._levels = np.zeros((0, 0, _LEVELS))  # (fields, classes, count)
         self._busy = np.zeros((1, 2), np.int64)
 
@@ -59,33 +59,31 @@ class Bernoulli(Counted[PlacedPresences]):
     def bind(self, data: Presences, learned: Flags | None) -> PlacedPresences:
         return PlacedPresences(self.place(data.terms, learned), data.given, data.widths)
 
-    def sweep(self, bound: PlacedPresences, span: Span, choice: int) -> None:
+    def sweep(self, bound: PlacedPresences, span: Span, first: int) -> None:
         terms = bound.placed.terms
         repeats, values = Repeats.of(terms, span), terms.values[0, : terms.starts[-1]]
         if repeats and not np.isnan(most := values.max()):  # A gap has a score of its own.
             words, rows = len(repeats.words), slice(span.start, span.stop)
             fields = np.arange(len(bound.widths))
             alone = repeats.alone(bound.placed, len(fields))
-            each = self._apart(bound, alone, fields, span.inflation)
+            each = self._apart(bound, alone, fields, span)
             repeats.add_scores(each, terms, values if most <= 1 else np.sign(values), span)
-            span.scores[rows] += bound.given[rows] @ each[words:]
+            span.evidence[: span.stop - span.start, 0] += bound.given[rows] @ each[words:, 0]
         else:
-            self._sweep(bound, span)
+            self._sweep(bound, span, first)
 
-    def _apart(
-        self, bound: PlacedPresences, alone: Placed, fields: Ints, inflation: Floats
-    ) -> Floats:
+    def _apart(self, bound: PlacedPresences, alone: Placed, fields: Ints, at: Span) -> Floats:
         """Scores rows of one word each, and then a last row for each field, as if it were empty."""
         rows = len(alone.terms.starts) - 1
         given = np.zeros((rows, len(bound.widths)), np.bool_)
         given[np.arange(rows - len(fields), rows), fields] = True
-        span = Span.for_scoring(rows, inflation)
-        self._sweep(PlacedPresences(alone, given, bound.widths), span)
-        return span.scores
+        span = at.scoring(rows, 1)
+        self._sweep(PlacedPresences(alone, given, bound.widths), span, 0)
+        return span.evidence
 
-    def _sweep(self, bound: PlacedPresences, span: Span) -> None:
+    def _sweep(self, bound: PlacedPresences, span: Span, first: int) -> None:
         sweep(
-            self.arguments(bound), span.steps, span.inflation, span.scores, span.trials,
+            self.arguments(bound), span.steps, span.inflation, span.evidence, first,
             span.start, span.stop,
         )  # fmt: skip
 
@@ -94,18 +92,18 @@ class Bernoulli(Counted[PlacedPresences]):
         return (
             terms.starts, terms.word, terms.values, terms.words.facts, placed.rows, placed.fields,
             bound.given, bound.widths, self.table, self.mentions, self.sizes, self.totals,
-            self.vocabulary.facts, self._levels, self._busy, self._alpha, self.first_trial,
+            self.vocabulary.facts, self._levels, self._busy, self._alpha,
         )  # fmt: skip
 
     def shares(
-        self, bound: PlacedPresences, row: int, inflation: Floats, choice: int
+        self, bound: PlacedPresences, span: Span, weights: Floats
     ) -> tuple[list[str], Floats]:
-        placed, terms = bound.placed, bound.placed.terms
+        placed, terms, row = bound.placed, bound.placed.terms, span.start
         entries = np.arange(terms.starts[row], terms.starts[row + 1])
         fields = np.flatnonzero(bound.given[row])
         starts = np.append(entries, np.full(len(fields) + 1, terms.starts[row + 1]))
         alone = placed.with_rows(starts, terms.word, terms.values)
-        scores = self._apart(bound, alone, fields, inflation)
+        scores = self._apart(bound, alone, fields, span)[:, 0] * weights.sum()
         names = [terms.words.name(word) for word in terms.word[entries].tolist()]
         return names + [terms.words.fields[field] or "(absent)" for field in fields], scores
 
@@ -149,9 +147,6 @@ class Bernoulli(Counted[PlacedPresences]):
     def restore(self, saved: Saved, classes: int) -> None:
         super().restore(saved, classes)
         self._recount()
-
-    def describe(self, choice: int) -> str:
-        return f"Bernoulli, alpha {self._alpha:g}"
 
 
 @inlined
@@ -215,11 +210,11 @@ def _set_absences(
 
 @kernel
 def sweep(
-    arguments: tuple[Any, ...], steps: Floats, inflation: Floats, scores: Floats, trials: Floats,
+    arguments: tuple[Any, ...], steps: Floats, inflation: Floats, evidence: Floats, first: int,
     start: int, stop: int,
 ) -> None:  # fmt: skip
     starts, word, values, their_facts, rows, fields, given, widths = arguments[:8]
-    table, mentions, sizes, totals, facts, levels, busy, alpha, first_trial = arguments[8:]
+    table, mentions, sizes, totals, facts, levels, busy, alpha = arguments[8:]
     classes = len(inflation)
     alphas, is_stale = np.empty(classes), np.empty(classes, np.bool_)
     for c in range(classes):
@@ -227,8 +222,7 @@ def sweep(
     absences, work = np.empty((len(totals), 2, classes)), np.empty((2, busy[0, _ROW] + len(rows)))
 
     for i in range(start, stop):
-        sample = int(steps[i, SAMPLE])
-        if sample >= 0 or len(scores):
+        if steps[i, SCORED]:
             for c in range(classes):
                 if is_stale[c]:
                     _set_absences(c, alphas[c], table, totals, facts, levels, busy, work, absences)
@@ -238,10 +232,9 @@ def sweep(
                     starts[i], starts[i + 1], word, values, their_facts, rows, fields, table,
                     mentions, sizes, totals, c, lanes.at_least(load(alphas, c), alpha),
                 )  # fmt: skip
-                if len(scores):
-                    store(scores, (i, c), load(scores, (i, c)) + score)
-                if sample >= 0:
-                    store(trials, (sample, first_trial, c), score)
+                store(
+                    evidence, (i - start, first, c), load(evidence, (i - start, first, c)) + score
+                )
 
         label, gain = int(steps[i, LABEL]), steps[i, GAIN]
         if label < 0:

@@ -20,9 +20,10 @@ from stream_nb.kernels.arrays import Flags, Floats, enlarged
 from stream_nb.limits import MAX_CORRELATED_COLUMNS, MAX_MAGNITUDE
 from stream_nb.options import Options
 from stream_nb.packing import Saved, pack_each, unpack_each
-from stream_nb.views.base import GAIN, LABEL, ROUNDING, SAMPLE, Span, Transfer, View
+from stream_nb.views.base import GAIN, LABEL, ROUNDING, SCORED, Setting, Sort, Span, Transfer, View
 from stream_nb.views.columns import Columns
 from stream_nb.views.moments import M2, MEAN, WEIGHT, combined, telling_means
+from stream_nb.views.reining import rein_in_terms, reined_shares
 
 # For columns i and j: the WEIGHT of the records with both, the MEAN of i in them, their co-moment.
 COMOMENT = M2
@@ -30,7 +31,12 @@ _MOMENTS = ("weight", "mean", "comoment")
 _combined = partial(combined, are_pairs=True)
 
 # Shrinkage adds to the diagonal a share of each column's own variance, or of the columns' mean one.
-_SHRINKAGES = [(1e-3, 0), (0.03, 0), (0.3, 0), (0, 0.1), (0, 1)]
+# A setting's third number, unless it is 0, is the nats past which evidence is reined in.
+_WEIGHTED: dict[Sort, Setting] = {
+    Sort("correlated", 0.3): (0.01, 0, 4),
+    Sort("correlated, evenly smoothed", 0.3): (0, 0.5, 4),
+}
+_DEAR = 64  # Columns, from which scoring costs far more than learning.
 
 
 @dataclass(slots=True)
@@ -48,8 +54,7 @@ class Correlated(View[Floats]):
     """The means and co-moments of the correlated columns, for each class."""
 
     def __init__(self, options: Options) -> None:
-        shrinkages = _SHRINKAGES if options.smoothing == "auto" else _SHRINKAGES[:1]
-        self.candidates = np.array(shrinkages, np.float64)
+        self.plain, self.weighted = (1e-3, 0, 0), _WEIGHTED
         self._longest_wait = 16_384 if options.half_life is None else 128
         self.columns = Columns()
         self.settled = np.zeros((0, 3, 0, 0))
@@ -72,19 +77,16 @@ class Correlated(View[Floats]):
             self.grow(0)
         return self.columns.aligned(data)
 
-    def sweep(self, bound: Floats, span: Span, choice: int) -> None:
+    def sweep(self, bound: Floats, span: Span, first: int) -> None:
         start = span.start
         while start < span.stop:
             rest = slice(start, span.stop)
             is_learned = (span.steps[rest, LABEL] >= 0) & ~np.isnan(bound[rest]).all(axis=1)
             learned = start + np.flatnonzero(is_learned)[: self._records_to_wait()]
             stop = learned[-1] + 1 if len(learned) == self._records_to_wait() else span.stop
-            if len(span.scores):
-                span.scores[start:stop] += self._scores(bound[start:stop], choice)
-            sampled = start + np.flatnonzero(span.steps[start:stop, SAMPLE] >= 0)
-            for k in range(len(self.candidates) if len(sampled) else 0):
-                slots = span.steps[sampled, SAMPLE].astype(np.int64)
-                span.trials[slots, self.first_trial + k] = self._scores(bound[sampled], k)
+            scored = start + np.flatnonzero(span.steps[start:stop, SCORED])
+            for k in range(len(self.settings) if len(scored) else 0):
+                span.evidence[scored - span.start, first + k] += self._scores(bound[scored], k)
             labels = span.steps[learned, LABEL].astype(np.int64)
             for label in np.unique(labels):
                 own = learned[labels == label]
@@ -117,12 +119,24 @@ class Correlated(View[Floats]):
             moments[label] = _combined(moments[label], self.recent[label])
         return moments
 
-    def _scores(self, x: Floats, choice: int) -> Floats:
-        return np.stack([np.sum(part, axis=1) for part in self._parts(x, choice, False)], axis=1)
+    def _scores(self, x: Floats, k: int) -> Floats:
+        scores = np.stack([np.sum(part, axis=1) for part in self._parts(x, k, False)], axis=1)
+        if not (nats := self.settings[k, 2]):
+            return scores
+        known = np.tile(self._known(), (len(x), 1))
+        rein_in_terms(scores.reshape(len(x), 1, -1), known, 0, 1, nats)
+        return scores
 
-    def _parts(self, x: Floats, choice: int, by_column: bool) -> Iterator[Floats]:
+    def _known(self) -> Floats:
+        return np.asarray(_diagonals(self.settled)[WEIGHT].any(axis=1), np.float64)
+
+    @property
+    def is_dear(self) -> bool:
+        return bool(self._columns_in_use().sum() >= _DEAR)
+
+    def _parts(self, x: Floats, k: int, by_column: bool) -> Iterator[Floats]:
         """For each class, (rows, columns) terms that add up to the log-density of what is given."""
-        own, shared = self.candidates[choice]
+        own, shared, _ = self.settings[k]
         if bool(own) not in self._factors:
             self._factors[bool(own)] = _factorised(self.settled, each_to_its_scale=bool(own))
         factors = self._factors[bool(own)]
@@ -142,15 +156,20 @@ class Correlated(View[Floats]):
             spread = ~gaps / np.maximum((~gaps).sum(axis=1, keepdims=True), 1)
             yield -0.5 * (squares + log_determinants[:, None] * spread)
 
-    def shares(
-        self, bound: Floats, row: int, inflation: Floats, choice: int
-    ) -> tuple[list[str], Floats]:
-        shares = np.vstack(list(self._parts(bound[row : row + 1], choice, True))).T
-        used = np.flatnonzero(self._factors[bool(self.candidates[choice, 0])].columns)
-        given = ~np.isnan(bound[row, used])
-        return [self.columns.names[column] for column in used[given]], shares[given]
+    def shares(self, bound: Floats, span: Span, weights: Floats) -> tuple[list[str], Floats]:
+        x, shares = (
+            bound[span.start : span.start + 1],
+            np.zeros((len(self.columns), len(self.settled))),
+        )
+        for k, weight in enumerate(weights):
+            parts = np.vstack(list(self._parts(x, k, True))).T
+            if nats := self.settings[k, 2]:
+                parts = reined_shares(parts, self._known(), nats)
+            shares[self._factors[bool(self.settings[k, 0])].columns] += weight * parts
+        given = np.flatnonzero(~np.isnan(x))
+        return [self.columns.names[column] for column in given], shares[given]
 
-    def telling(self, inflation: Floats, choice: int, top: int) -> Iterator[tuple[int, str, float]]:
+    def telling(self, inflation: Floats, top: int) -> Iterator[tuple[int, str, float]]:
         weight, mean, m2 = _diagonals(self.moments())
         pooled_mean, pooled_variance = _pooled(weight, mean, m2)
         pool = (np.ones_like(pooled_mean), pooled_mean, pooled_variance)
@@ -205,11 +224,6 @@ class Correlated(View[Floats]):
     def rescale(self, factors: Floats) -> None:
         for moments in (self.settled, self.recent):
             moments[:, [WEIGHT, COMOMENT]] *= factors[:, None, None, None]
-
-    def describe(self, choice: int) -> str:
-        own, shared = self.candidates[choice]
-        whose = "each column's" if own else "the mean column's"
-        return f"shrinkage of {own or shared:g} times {whose} variance"
 
     @property
     def nbytes(self) -> int:

@@ -96,7 +96,7 @@ class Counted[Bound](View[Bound]):
         self.table[: self.vocabulary.size] *= factors
         self.totals *= factors
 
-    def telling(self, inflation: Floats, choice: int, top: int) -> Iterator[tuple[int, str, float]]:
+    def telling(self, inflation: Floats, top: int) -> Iterator[tuple[int, str, float]]:
         """Ranks words by their part in the divergence between a class and all the others."""
         words = self.vocabulary.words
         if not words.fields:

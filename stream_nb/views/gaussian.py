@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import compress
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 
 from stream_nb.encoding.numbers import Numbers
@@ -13,7 +14,7 @@ from stream_nb.kernels import lanes
 from stream_nb.kernels.arrays import Flags, Floats, enlarged
 from stream_nb.kernels.compiled import inlined, kernel
 from stream_nb.kernels.lanes import LANES, Lanes, load, store, where
-from stream_nb.limits import MAX_MAGNITUDE, MAX_NUMERIC_COLUMNS
+from stream_nb.limits import MAX_CORRELATED_COLUMNS, MAX_MAGNITUDE, MAX_NUMERIC_COLUMNS
 from stream_nb.options import Options
 from stream_nb.packing import Saved, pack_each, unpack_each
 from stream_nb.records.table import dense
@@ -21,11 +22,12 @@ from stream_nb.views.base import (
     GAIN,
     INFLATION,
     LABEL,
-    SAMPLE,
+    SCORED,
+    Round,
+    Sort,
     Span,
     Transfer,
     View,
-    scorings,
 )
 from stream_nb.views.columns import Columns
 from stream_nb.views.moments import (
@@ -40,15 +42,20 @@ from stream_nb.views.moments import (
     telling_means,
     tidied,
 )
+from stream_nb.views.reining import rein_in, reined_shares
 from stream_nb.wording import shown
 
 # A variance floor is a share of the column's OWN variance, plus one of the LARGEST column's. The
 # second has a CAP, in typical variances, or one outlier would flatten every column.
-OWN, LARGEST, CAP = range(3)
-_FLOORS = [
-    *((own, 0, 0) for own in (0.01, 1e-9, 1e-3, 0.1)),
-    *((0, largest, 2) for largest in (1e-9, 1e-6, 0.01, 0.1, 0.3)),
-]
+# With HEAVY tails it is Student's t with three degrees of freedom.
+# Unless NATS is 0, the evidence is reined in past so many, and multiplied by TRUST.
+OWN, LARGEST, CAP, HEAVY, TRUST, NATS = range(6)
+
+# One outlier spoils a variance for good. So in the weighted model these curves answer while it is
+# young, and fade out with these ages, as the buckets and the clipped covariance take over.
+_HALVED, _FADED = 256, 4096
+_NATS = 32  # Room for one example of a new class to outweigh the prior.
+_SORT = Sort("bell curves", 0.7)
 
 _MOST_PRECISION = 1e100  # With values within ±1e100, every score stays finite.
 _CELLS_AT_ONCE = 2**20  # Of a sparse matrix, as it is filled out.
@@ -61,10 +68,11 @@ class Gaussian(View[Floats]):
     def __init__(self, options: Options) -> None:
         # scikit-learn's floor comes from a variance that takes no notice of sample weights.
         self.pools_unweighted = options.preset is not None
+        self.plain = (0.01 if options.smoothing == "auto" else 1e-9, 0, 0, 0, 1, 0)
         if options.preset:
-            self.candidates = np.array([(0, options.smoothing, 0)], np.float64)
-        else:
-            self.candidates = np.array(_FLOORS if options.smoothing == "auto" else _FLOORS[1:2])
+            self.plain = (0, float(options.smoothing), 0, 0, 1, 0)
+        self.recent = (0.01, 0, 0, 1, 1, 0)
+        self.weighted = {_SORT: (0.01, 0, 0, 1, 1, _NATS)}
         self.columns = Columns()
         self.moments = np.zeros((1, 4, 0))
 
@@ -77,34 +85,43 @@ class Gaussian(View[Floats]):
             self.grow(0)
         return self.columns.aligned(data)
 
-    def sweep(self, bound: Any, span: Span, choice: int) -> None:
-        if isinstance(bound, np.ndarray):
-            self._sweep(bound, span.steps, span.scores, span, choice, span.start, span.stop)
-            return
-        step = _CELLS_AT_ONCE // len(self.columns)
-        for start in range(span.start, span.stop, step):
-            rows = slice(start, min(start + step, span.stop))
-            x = dense(bound[rows])
-            self._sweep(x, span.steps[rows], span.scores[rows], span, choice, 0, len(x))
+    def arguments(self, bound: Any) -> tuple[Any, ...]:
+        """What the kernel needs."""
+        return self.moments, self.settings, self.pools_unweighted
 
-    def _sweep(
-        self, x: Floats, steps: Floats, scores: Floats, span: Span, choice: int, start: int,
-        stop: int,
-    ) -> None:  # fmt: skip
-        sweep(
-            x, steps, self.moments, self.candidates, scores, span.trials, self.first_trial,
-            self.pools_unweighted, choice, start, stop,
-        )  # fmt: skip
+    def sweep(self, bound: Any, span: Span, first: int) -> None:
+        step = span.stop if isinstance(bound, np.ndarray) else _CELLS_AT_ONCE // len(self.columns)
+        for start in range(span.start, span.stop, max(step, 1)):
+            sweep(
+                dense(bound[start : min(start + step, span.stop)]), span.steps[start:],
+                self.moments, self.settings, self.pools_unweighted,
+                span.evidence[start - span.start :], first,
+            )  # fmt: skip
 
-    def shares(
-        self, bound: Floats, row: int, inflation: Floats, choice: int
-    ) -> tuple[list[str], Floats]:
-        x = dense(bound[row : row + 1])
+    def shares(self, bound: Floats, span: Span, weights: Floats) -> tuple[list[str], Floats]:
+        x = dense(bound[span.start : span.start + 1])
         given = np.flatnonzero(~np.isnan(x))
-        shares = _by_column(x, 0, self.moments, self.candidates, choice)
-        return [self.columns.names[column] for column in given], shares.T[given]
+        shares = np.zeros((len(given), len(self.moments) - 1))
+        for setting, weight in zip(self.settings, weights, strict=True):
+            parts = _by_column(x, self.moments, setting).T[given]
+            if setting[NATS]:
+                known = self.moments[1:, WEIGHT].sum(axis=1)
+                parts = reined_shares(parts, known, setting[NATS], setting[TRUST])
+            shares += weight * parts
+        return [self.columns.names[column] for column in given], shares
 
-    def telling(self, inflation: Floats, choice: int, top: int) -> Iterator[tuple[int, str, float]]:
+    def refit(self, round_: Round) -> None:
+        is_too_wide = np.count_nonzero(self.moments[POOLED, WEIGHT]) > min(
+            MAX_CORRELATED_COLUMNS, round_.room**0.5
+        )
+        fading = max(1 - round_.age / _FADED, 0) / (1 + round_.age / _HALVED)
+        self._trust(1.0 if is_too_wide else fading)
+
+    def _trust(self, trust: float) -> None:
+        if self.by_field:
+            self.settings[0, TRUST] = trust
+
+    def telling(self, inflation: Floats, top: int) -> Iterator[tuple[int, str, float]]:
         weight, mean, m2 = self.moments[:, :3].transpose(1, 0, 2)
         return telling_means(self.columns.names, weight, mean, m2, top)
 
@@ -150,11 +167,6 @@ class Gaussian(View[Floats]):
     def rescale(self, factors: Floats) -> None:
         self.moments[1:, [WEIGHT, M2, NONZERO]] *= factors[:, None, None]
 
-    def describe(self, choice: int) -> str:
-        own, largest, _ = self.candidates[choice]
-        whose = "each column's" if own else "the largest column's"
-        return f"variance floor of {own or largest:g} times {whose} variance"
-
     @property
     def nbytes(self) -> int:
         return self.moments.nbytes
@@ -162,10 +174,15 @@ class Gaussian(View[Floats]):
     def dump(self) -> Saved:
         used = self.moments[:, WEIGHT].any(axis=0)
         moments = pack_each(MOMENTS, self.moments[:, :, used].swapaxes(0, 1))
-        return {"columns": list(compress(self.columns.names, used)), "moments": moments}
+        return {
+            "columns": list(compress(self.columns.names, used)),
+            "moments": moments,
+            "trust": float(self.settings[0, TRUST]),
+        }
 
     def restore(self, saved: Saved, classes: int) -> None:
         self.columns = Columns(saved["columns"])
+        self._trust(min(max(msgspec.convert(saved["trust"], float), 0.0), 1.0))
         if len(self.columns) > MAX_NUMERIC_COLUMNS:
             raise ValueError("there are too many numeric columns")
         self.moments = unpack_each(
@@ -179,30 +196,36 @@ class Gaussian(View[Floats]):
 
 @kernel
 def sweep(
-    x: Floats, steps: Floats, moments: Floats, candidates: Floats, scores: Floats, trials: Floats,
-    first_trial: int, pools_unweighted: bool, choice: int, start: int, stop: int,
+    x: Floats, steps: Floats, moments: Floats, settings: Floats, pools_unweighted: bool,
+    evidence: Floats, first: int,
 ) -> None:  # fmt: skip
-    floors, floors_are_for = np.empty(x.shape[1]), -1
-    for i in range(start, stop):
-        sample = int(steps[i, SAMPLE])
-        for scoring in scorings(len(candidates), sample, scores):
-            is_trial = scoring < len(candidates)
-            k = scoring if is_trial else choice
-            if floors_are_for != k:
-                _set_floors(floors, moments, candidates[k])
+    floors, known, floors_are_for = np.empty(x.shape[1]), np.empty(len(moments) - 1), -1
+    for i in range(len(x)):
+        for k in range(len(settings) if steps[i, SCORED] else 0):
+            trust, is_heavy = settings[k, TRUST], settings[k, HEAVY] > 0
+            if trust and floors_are_for != k:
+                _set_floors(floors, moments, settings[k])
                 floors_are_for = k
-            for c in range(len(moments) - 1):
-                score = _score(x, i, moments, c + 1, floors)
-                if is_trial:
-                    trials[sample, first_trial + k, c] = score
-                else:
-                    scores[i, c] += score
+            for c in range(len(moments) - 1 if trust else 0):
+                evidence[i, first + k, c] += _score(x, i, moments, c + 1, floors, is_heavy)
+            if trust and settings[k, NATS]:
+                for c in range(len(known)):
+                    known[c] = _has_any(moments, c + 1)
+                rein_in(evidence[i, first + k], known, settings[k, NATS], trust)
         label = int(steps[i, LABEL])
         if label >= 0:
             weight = 1.0 if pools_unweighted else steps[i, GAIN] / steps[i, INFLATION]
             for row, gain in ((POOLED, weight), (label + 1, steps[i, GAIN])):
                 _learn(x, i, moments, row, gain)
             floors_are_for = -1
+
+
+@inlined
+def _has_any(moments: Floats, row: int) -> bool:
+    for j in range(0, moments.shape[2], LANES):
+        if lanes.anywhere(load(moments, (row, WEIGHT, j)) > 0):
+            return True
+    return False
 
 
 @inlined
@@ -220,9 +243,9 @@ def _learn(x: Floats, i: int, moments: Floats, row: int, gain: float) -> None:
 
 
 @inlined
-def _set_floors(floors: Floats, moments: Floats, candidate: Floats) -> None:
+def _set_floors(floors: Floats, moments: Floats, setting: Floats) -> None:
     """A column that has never varied says nothing about the class. Only its floor is 0."""
-    own, largest, cap = candidate[OWN], candidate[LARGEST], candidate[CAP]
+    own, largest, cap = setting[OWN], setting[LARGEST], setting[CAP]
     most = lanes.repeated(0.0)
     for j in range(0, len(floors), LANES):
         m2 = load(moments, (POOLED, M2, j))
@@ -250,11 +273,11 @@ def _typical(variances: Floats) -> float:
 
 @inlined
 def _fit(
-    x: Floats, i: int, moments: Floats, row: int, floors: Floats, j: int
+    x: Floats, i: int, moments: Floats, row: int, floors: Floats, is_heavy: bool, j: int
 ) -> tuple[Lanes, Lanes]:
     """Precisions, and squared distances in standard deviations. A gap gives 1 and 0.
 
-    A class that has not seen a column uses the pool's.
+    A class that has not seen a column uses the pool's. Heavy tails are all in the first.
     """
     value, floor = load(x, (i, j)), load(floors, j)
     weight, mean = load(moments, (row, WEIGHT, j)), load(moments, (row, MEAN, j))
@@ -266,11 +289,14 @@ def _fit(
     precision = where(counts, weight / (m2 + weight * floor), 1.0)
     precision = where(precision < _MOST_PRECISION, precision, _MOST_PRECISION)
     gap = where(counts, value - mean, 0.0)
+    if is_heavy:
+        spread = 1 + where(gap * gap * precision < 1e20, gap * gap * precision, 1e20) * (1 / 3)
+        return precision / (spread * spread * (spread * spread)), lanes.repeated(0.0)
     return precision, gap * gap * precision
 
 
 @inlined
-def _score(x: Floats, i: int, moments: Floats, row: int, floors: Floats) -> float:
+def _score(x: Floats, i: int, moments: Floats, row: int, floors: Floats, is_heavy: bool) -> float:
     """The log-density, but for a constant.
 
     The variances change with every record, so their logarithms cannot be kept. Instead the
@@ -280,7 +306,7 @@ def _score(x: Floats, i: int, moments: Floats, row: int, floors: Floats) -> floa
     for start in range(0, len(floors), _COLUMNS_TO_A_LOG):
         mantissas, exponents = lanes.repeated(1.0), lanes.repeated(0.0)
         for j in range(start, min(start + _COLUMNS_TO_A_LOG, len(floors)), LANES):
-            precision, squares = _fit(x, i, moments, row, floors, j)
+            precision, squares = _fit(x, i, moments, row, floors, is_heavy, j)
             mantissas *= lanes.mantissa(precision)
             exponents += lanes.exponent(precision)
             total -= squares
@@ -289,11 +315,11 @@ def _score(x: Floats, i: int, moments: Floats, row: int, floors: Floats) -> floa
 
 
 @kernel
-def _by_column(x: Floats, i: int, moments: Floats, candidates: Floats, choice: int) -> Floats:
+def _by_column(x: Floats, moments: Floats, setting: Floats) -> Floats:
     floors, shares = np.empty(x.shape[1]), np.empty((len(moments) - 1, x.shape[1]))
-    _set_floors(floors, moments, candidates[choice])
+    _set_floors(floors, moments, setting)
     for c in range(len(shares)):
         for j in range(0, len(floors), LANES):
-            precision, squares = _fit(x, i, moments, c + 1, floors, j)
+            precision, squares = _fit(x, 0, moments, c + 1, floors, setting[HEAVY] > 0, j)
             store(shares, (c, j), 0.5 * (lanes.log(precision) - squares))
     return shares

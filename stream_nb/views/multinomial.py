@@ -4,88 +4,131 @@ A category is a text of one word. Complement scoring (Rennie et al., 2003) reads
 and asks how badly a record fits all the other classes.
 """
 
+import functools
+from itertools import groupby, pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from stream_nb.encoding.collecting import DAMPED, RAW
+from stream_nb.encoding.encoder import PIECES, VALUES, WORD_PAIRS
 from stream_nb.encoding.terms import Terms
-from stream_nb.encoding.words import EXTENT, FIELD
+from stream_nb.encoding.words import EXTENT, FIELD, START, read
 from stream_nb.kernels import lanes
 from stream_nb.kernels.arrays import Flags, Floats, Indexes, Ints
 from stream_nb.kernels.compiled import inlined, kernel
 from stream_nb.kernels.lanes import LANES, load, store
 from stream_nb.kinds import Kind
 from stream_nb.options import Options
-from stream_nb.views.base import GAIN, INFLATION, LABEL, SAMPLE, Span, Transfer, scorings
+from stream_nb.views.base import (
+    GAIN,
+    INFLATION,
+    LABEL,
+    SCORED,
+    UNIT,
+    Setting,
+    Sort,
+    Span,
+    Term,
+    Transfer,
+)
 from stream_nb.views.counted import NAMED, WIDTH, Counted
 from stream_nb.views.placed import Placed, Repeats
 
-_WORDS, _FIELDS = range(2)
-_ALL_CLASSES = 2  # Beside a listed row's RAW and DAMPED values: its count in all classes.
+_ALL_CLASSES = 2  # Beside a listed word's RAW and DAMPED values: its count in all classes.
 
-ALPHA, LAYER, COMPLEMENT = range(3)
-_CANDIDATES = {
-    Kind.CATEGORY: [(1, RAW, False), (0.1, RAW, False)],
-    Kind.COUNTS: [(1, RAW, False), (0.1, RAW, False), (0.01, RAW, False), (1, RAW, True)],
-    Kind.TEXT: [
-        (1, RAW, False),
-        (0.2, RAW, False),
-        (0.03, RAW, False),
-        (0.1, DAMPED, False),
-        (0.01, DAMPED, False),
-        (0.3, DAMPED, True),
-        (0.05, DAMPED, True),
-    ],
+# MULTINOMIAL and COMPLEMENT add a setting's SMOOTHING to each count, as α. CELL is
+# log P(class given the word) - log P(class), by an m-estimate with that m.
+# A setting for PROSE trusts a field as far as its texts have more than one word: a lone word has
+# been counted as an exact value already.
+SMOOTHING, LAYER, FORM, PROSE = range(4)
+MULTINOMIAL, COMPLEMENT, CELL = range(3)
+_FEW_RECORDS = 32  # With so many, a field has half of its m.
+_TRUST_IN_A_LONE_WORD = 0.1  # Not none, since only words match in another letter case.
+
+_WEIGHTED: dict[str, dict[Sort, Setting]] = {
+    Kind.CATEGORY: {Sort("categories", 0.7): (4, RAW, CELL, False)},
+    VALUES: {Sort("exact values", 0.6): (4, RAW, CELL, False)},
+    Kind.COUNTS: {
+        Sort("counts", 0.3): (1, RAW, MULTINOMIAL, False),
+        Sort("counts, little smoothed", 0.2): (0.03, RAW, MULTINOMIAL, False),
+        Sort("counts by complement", 0.2): (1, RAW, COMPLEMENT, False),
+    },
+    Kind.TEXT: {
+        Sort("words", 0.8): (0.3, DAMPED, CELL, True),
+        Sort("words by complement", 2.0): (0.1, DAMPED, COMPLEMENT, True),
+    },
+    WORD_PAIRS: {Sort("word pairs", 0.2): (1, DAMPED, CELL, False)},
+    PIECES: {
+        Sort("pieces of words", 0.3): (0.5, DAMPED, CELL, False),
+        Sort("pieces of words by complement", 0.7): (0.1, DAMPED, COMPLEMENT, False),
+    },
 }
+
+
+def multinomial(source: str, options: Options) -> Multinomial:
+    """The view that counts one part of a batch."""
+    return (NormalisedComplement if options.norm else Multinomial)(source, options)
 
 
 class Multinomial(Counted[Placed]):
     """The counts of all the fields of one kind."""
 
-    def __init__(self, options: Options, kind: Kind) -> None:
-        super().__init__(("raw", "damped")[: options.text_layers if kind == Kind.TEXT else 1])
-        if options.smoothing == "auto":
-            self.candidates = np.array(_CANDIDATES[kind], np.float64)
-        else:
-            self.candidates = np.array(
-                [(options.alpha, RAW, options.preset == "complement")], np.float64
-            )
+    def __init__(self, source: str, options: Options) -> None:
+        self._source = source
+        is_prose = source in (Kind.TEXT, WORD_PAIRS, PIECES)
+        super().__init__(("raw", "damped")[: options.text_layers if is_prose else 1])
+        self.plain = (options.alpha, RAW, options.preset == "complement", False)
+        self.weighted = _WEIGHTED[source]
+        if options.smoothing != "auto":
+            self.weighted = {next(iter(self.weighted)): self.plain}
+
+    def check_setting(self, setting: Setting) -> None:
+        super().check_setting(setting)
+        if not setting[SMOOTHING] or setting[LAYER] >= len(self.layers):
+            raise ValueError("a view's setting is out of range")
 
     def bind(self, data: Terms, learned: Flags | None) -> Placed:
         return self.place(data, learned)
 
-    def sweep(self, bound: Placed, span: Span, choice: int) -> None:
-        if repeats := Repeats.of(bound.terms, span):
-            each = Span.for_scoring(len(repeats.words), span.inflation)
-            self._sweep(repeats.alone(bound), each, choice)
-            values = bound.terms.values[int(self.candidates[choice, LAYER])]
-            repeats.add_scores(each.scores, bound.terms, values, span)
-        else:
-            self._sweep(bound, span, choice)
+    def terms(self, bound: Placed) -> tuple[Term, ...]:
+        return (
+            _terms(self.sorts, bound.terms.words.fields) if self.by_field else super().terms(bound)
+        )
 
-    def _sweep(self, bound: Placed, span: Span, choice: int) -> None:
+    def sweep(self, bound: Placed, span: Span, first: int) -> None:
+        if repeats := Repeats.of(bound.terms, span):
+            each = span.scoring(len(repeats.words), 1)
+            self._sweep(repeats.alone(bound), each, 0)
+            values = bound.terms.values[int(self.settings[0, LAYER])]
+            repeats.add_scores(each.evidence, bound.terms, values, span)
+        else:
+            self._sweep(bound, span, first)
+
+    def _sweep(self, bound: Placed, span: Span, first: int) -> None:
         sweep(
-            self.arguments(bound), choice, span.steps, span.inflation, span.scores,
-            span.trials, span.start, span.stop,
+            self.arguments(bound), span.steps, span.inflation, span.evidence, first, span.start,
+            span.stop,
         )  # fmt: skip
 
     def arguments(self, bound: Placed) -> tuple[Any, ...]:
+        """What the kernel needs."""
         terms = bound.terms
         return (
             terms.starts, terms.word, terms.values, terms.words.facts, bound.rows, bound.fields,
-            self.table, self.mentions, self.sizes, self.totals, self.candidates, self.first_trial,
+            self.table, self.mentions, self.sizes, self.totals, self.settings, self.by_field,
         )  # fmt: skip
 
-    def shares(
-        self, bound: Placed, row: int, inflation: Floats, choice: int
-    ) -> tuple[list[str], Floats]:
+    def shares(self, bound: Placed, span: Span, weights: Floats) -> tuple[list[str], Floats]:
         terms = bound.terms
-        entries = np.arange(terms.starts[row], terms.starts[row + 1] + 1)
-        alone = bound.with_rows(entries, terms.word, terms.values)
-        span = Span.for_scoring(len(entries) - 1, inflation)
-        self.sweep(alone, span, choice)
-        return [terms.words.name(word) for word in terms.word[entries[:-1]].tolist()], span.scores
+        entries = np.arange(terms.starts[span.start], terms.starts[span.start + 1] + 1)
+        alone = span.scoring(len(entries) - 1, len(weights))
+        if len(entries) > 1:
+            self.sweep(bound.with_rows(entries, terms.word, terms.values), alone, 0)
+        names = [terms.words.name(word) for word in terms.word[entries[:-1]].tolist()]
+        if self._source == PIECES:
+            names = _whole_words(terms, entries[:-1])
+        return names, weights @ alone.evidence
 
     def absorb(self, other: Self, transfer: Transfer) -> None:
         rows, fields = self._place_other(other, add=True)
@@ -103,11 +146,6 @@ class Multinomial(Counted[Placed]):
         super().restore(saved, classes)
         super()._recount()
 
-    def describe(self, choice: int) -> str:
-        alpha, layer, complement = self.candidates[choice]
-        counts = "log counts at unit length" if layer == DAMPED else "raw counts"
-        return f"{'complement' if complement else 'multinomial'} on {counts}, alpha {alpha:g}"
-
 
 class NormalisedComplement(Multinomial):
     """Complement scores divided by the size of each class's weights: scikit-learn's `norm`.
@@ -115,22 +153,21 @@ class NormalisedComplement(Multinomial):
     That size depends on every word, so here alone the cost follows the vocabulary.
     """
 
-    def sweep(self, bound: Placed, span: Span, choice: int) -> None:
-        if not len(span.scores):
-            super().sweep(bound, span, choice)
+    def sweep(self, bound: Placed, span: Span, first: int) -> None:
+        if not span.steps[span.start, SCORED]:
+            super().sweep(bound, span, first)
             return
-        scores = np.zeros_like(span.scores)
         learned = np.flatnonzero(span.steps[span.start : span.stop, LABEL] >= 0)
-        start = span.start
-        for stop in [*(span.start + learned + 1).tolist(), span.stop]:
-            norms = self._norms()
-            part = Span(start, stop, span.steps, span.inflation, scores, span.trials)
-            super().sweep(bound, part, choice)
-            span.scores[start:stop] += scores[start:stop] / norms
-            start = stop
+        for start, stop in pairwise(
+            np.unique([0, *(learned + 1), span.stop - span.start]).tolist()
+        ):
+            norms, evidence = self._norms(), np.zeros_like(span.evidence[start:stop])
+            part = Span(span.start + start, span.start + stop, span.steps, span.inflation, evidence)
+            super().sweep(bound, part, first)
+            span.evidence[start:stop] += evidence / norms
 
     def _norms(self) -> Floats:
-        alpha, sizes = self.candidates[0, ALPHA], self.sizes.sum(axis=1, keepdims=True)
+        alpha, sizes = self.settings[0, SMOOTHING], self.sizes.sum(axis=1, keepdims=True)
         counts = self.table[: self.vocabulary.size, RAW]
         others = np.maximum(counts.sum(axis=1, keepdims=True) - counts, 0)
         totals = np.maximum(self.totals[:, RAW].sum(axis=1, keepdims=True) - self.totals[:, RAW], 0)
@@ -150,115 +187,139 @@ def _total(table: Floats, mentions: Floats, facts: Ints, sizes: Ints, totals: Fl
                     totals[field, layer, c] += table[row, layer, c]
 
 
+def _whole_words(terms: Terms, entries: Ints) -> list[str]:
+    """For each of a record's pieces, the name of the word that its second letter is in.
+
+    Each piece starts a letter after the one before, so together they spell the text again, but
+    for pieces that are repeated.
+    """
+    words, names = terms.words, []
+    for field, own in groupby(terms.word[entries].tolist(), lambda word: words.facts[word, FIELD]):
+        pieces = [read(words.letters[slice(*words.facts[word, START:])]) for word in own]
+        text, places = "", []
+        for piece in pieces:
+            overlap = max(n for n in range(len(piece)) if text.endswith(piece[:n]))
+            places.append(len(text) - overlap + 1 + (piece[1] == " "))
+            text += piece[overlap:]
+        for at in places:
+            word = text[:at].rpartition(" ")[2] + text[at:].partition(" ")[0]
+            names.append(f"{words.fields[field]}={word}")
+    return names
+
+
+@functools.lru_cache(maxsize=64)
+def _terms(sorts: tuple[Sort, ...], fields: tuple[str, ...]) -> tuple[Term, ...]:
+    return tuple(Term(sort, (field,)) for field in fields for sort in sorts)
+
+
 @kernel
 def sweep(
-    arguments: tuple[Any, ...], choice: int, steps: Floats, inflation: Floats, scores: Floats,
-    trials: Floats, start: int, stop: int,
+    arguments: tuple[Any, ...], steps: Floats, inflation: Floats, evidence: Floats, first: int,
+    start: int, stop: int,
 ) -> None:  # fmt: skip
     starts, word, values, facts, rows, fields = arguments[:6]
-    table, mentions, sizes, totals, candidates, first_trial = arguments[6:]
+    table, mentions, sizes, totals, settings, by_field = arguments[6:]
     longest = 0
     for i in range(start, stop):
         longest = max(longest, starts[i + 1] - starts[i])
-    # A record's known words and its fields, as rows of `table` and `totals` with their values.
-    listed, listed_values = np.empty((2, longest), np.uint32), np.empty((2, 3, longest))
+    # The known words of one of a record's fields, as rows of `table` with their values.
+    listed, listed_values = np.empty(longest, np.uint32), np.empty((3, longest))
     deflation = np.empty(len(inflation))
     for c in range(len(inflation)):
         deflation[c] = 1.0 / inflation[c]
 
     for i in range(start, stop):
-        first, last = np.uint64(starts[i]), np.uint64(starts[i + 1])
-        sample = int(steps[i, SAMPLE])
-        if len(scores) or sample >= 0:
-            words, runs = _gather(
-                first, last, word, values, facts, rows, fields, mentions, sizes, listed,
-                listed_values,
+        entry, last = np.uint64(starts[i]), np.uint64(starts[i + 1])
+        while entry < last and steps[i, SCORED]:
+            own = facts[word[entry], FIELD]
+            field, term = fields[own], first + own * len(settings) * by_field
+            entry, words = _gather(
+                entry, last, word, values, facts, rows, sizes[field, WIDTH] if field >= 0 else 0,
+                mentions, listed, listed_values,
             )  # fmt: skip
-            for scoring in scorings(len(candidates), sample, scores):
-                is_trial = scoring < len(candidates)
+            for k in range(len(settings) if words else 0):
                 _score(
-                    table, totals, sizes, listed, listed_values, words, runs, deflation, candidates,
-                    scoring if is_trial else choice, trials, sample if is_trial else -1,
-                    first_trial + scoring, scores, i,
+                    table, totals, field, sizes[field, NAMED] + sizes[field, WIDTH], listed,
+                    listed_values, words, deflation, settings[k], steps[i, UNIT],
+                    evidence[i - start, term + k],
                 )  # fmt: skip
         label = int(steps[i, LABEL])
         if label >= 0:
             _learn(
-                first, last, word, values, facts, rows, fields, table, mentions, sizes, totals,
-                np.uint64(label), steps[i, GAIN],
+                np.uint64(starts[i]), last, word, values, facts, rows, fields, table, mentions,
+                sizes, totals, np.uint64(label), steps[i, GAIN],
             )  # fmt: skip
             deflation[label] = 1.0 / steps[i, INFLATION]
 
 
 @inlined
 def _gather(
-    first: np.uint64, last: np.uint64, word: Indexes, values: Floats, facts: Ints, rows: Ints,
-    fields: Ints, mentions: Floats, sizes: Ints, listed: Indexes, listed_values: Floats,
+    entry: np.uint64, last: np.uint64, word: Indexes, values: Floats, facts: Ints, rows: Ints,
+    width: int, mentions: Floats, listed: Indexes, listed_values: Floats,
 ) -> tuple[np.uint64, np.uint64]:  # fmt: skip
-    """Lists a record's known words, and each run of them from one field with its total."""
-    words = runs = np.uint64(0)
-    entry, top, one = first, np.uint64(len(values) - 1), np.uint64(1)
-    while entry < last:
-        own = facts[word[entry], FIELD]
-        field, words_before, raw, damped = fields[own], words, 0.0, 0.0
-        width = sizes[field, WIDTH] if field >= 0 else 0
-        while entry < last and facts[word[entry], FIELD] == own:
-            row = np.uint64(rows[word[entry]])
-            if mentions[row] > 0 or 0 < facts[word[entry], EXTENT] <= width:
-                listed[_WORDS, words] = row
-                listed_values[_WORDS, RAW, words] = values[RAW, entry]
-                listed_values[_WORDS, DAMPED, words] = values[top, entry]
-                raw, damped = raw + values[RAW, entry], damped + values[top, entry]
-                words += one
-            entry += one
-        if words > words_before:
-            listed[_FIELDS, runs] = field
-            listed_values[_FIELDS, RAW, runs], listed_values[_FIELDS, DAMPED, runs] = raw, damped
-            runs += one
-    return words, runs
+    """Lists the known words in a run from one field. Returns the run's end, and how many."""
+    words, top, one = np.uint64(0), np.uint64(len(values) - 1), np.uint64(1)
+    own = facts[word[entry], FIELD]
+    while entry < last and facts[word[entry], FIELD] == own:
+        row = np.uint64(rows[word[entry]])
+        if mentions[row] > 0 or 0 < facts[word[entry], EXTENT] <= width:
+            listed[words] = row
+            listed_values[RAW, words] = values[RAW, entry]
+            listed_values[DAMPED, words] = values[top, entry]
+            words += one
+        entry += one
+    return entry, words
 
 
 @inlined
 def _score(
-    table: Floats, totals: Floats, sizes: Ints, listed: Indexes, listed_values: Floats,
-    words: np.uint64, runs: np.uint64, deflation: Floats, candidates: Floats, k: int,
-    trials: Floats, sample: int, trial: int, scores: Floats, i: int,
+    table: Floats, totals: Floats, field: int, size: int, listed: Indexes, listed_values: Floats,
+    words: np.uint64, deflation: Floats, setting: Floats, unit: float, out: Floats,
 ) -> None:  # fmt: skip
-    """Adds Σ value × log((count + α) / (total + α × size)); for a complement, takes it away."""
-    alpha, layer = candidates[k, ALPHA], np.uint64(candidates[k, LAYER])
-    is_complement = candidates[k, COMPLEMENT] > 0
-    out = trials[sample, trial] if sample >= 0 else scores[i]
-    if is_complement:
-        _add_up(table, listed[_WORDS], words, layer, deflation, listed_values[_WORDS, _ALL_CLASSES])
-        _add_up(
-            totals, listed[_FIELDS], runs, layer, deflation, listed_values[_FIELDS, _ALL_CLASSES]
+    """Adds Σ value × log(the word's smoothed share); for a complement, takes it away."""
+    smoothing, layer, form = setting[SMOOTHING] * unit, np.uint64(setting[LAYER]), setting[FORM]
+    everything = length = 0.0
+    if form != MULTINOMIAL:
+        everything = _in_all_classes(totals, field, layer, deflation) + 1e-200
+    if form == CELL:  # While a field has few records, each is all that there is to go by.
+        smoothing *= (everything + unit) / (everything + _FEW_RECORDS * unit)
+    trust = -1.0 if form == COMPLEMENT else 1.0
+    if setting[PROSE]:  # Raw counts outweigh damped ones by about the root of a text's length.
+        excess = 1 - everything / (
+            _in_all_classes(totals, field, np.uint64(RAW), deflation) + 1e-200
         )
+        trust *= min(_TRUST_IN_A_LONE_WORD + 2 * max(excess, 0.0), 1.0)
+    for n in range(words):
+        length += listed_values[layer, n]
+        if form == COMPLEMENT:
+            listed_values[_ALL_CLASSES, n] = _in_all_classes(table, listed[n], layer, deflation)
     for c in range(0, len(deflation), LANES):
         score, scale = lanes.repeated(0.0), load(deflation, c)
+        total = load(totals, (field, layer, c)) * scale
+        if form == CELL:
+            scale = scale * everything / (smoothing * total + 1e-200 * everything)
         for n in range(words):
-            count = load(table, (listed[_WORDS, n], layer, c)) * scale
-            if is_complement:
-                count = lanes.at_least(listed_values[_WORDS, _ALL_CLASSES, n] - count, 0.0)
-            score += listed_values[_WORDS, layer, n] * lanes.log(count + alpha)
-        for n in range(runs):
-            field = listed[_FIELDS, n]
-            total = load(totals, (field, layer, c)) * scale
-            if is_complement:
-                total = lanes.at_least(listed_values[_FIELDS, _ALL_CLASSES, n] - total, 0.0)
-            size = sizes[field, NAMED] + sizes[field, WIDTH]
-            score -= listed_values[_FIELDS, layer, n] * lanes.log(total + alpha * size)
-        store(out, c, load(out, c) + (-1.0 if is_complement else 1.0) * score)
+            count = load(table, (listed[n], layer, c)) * scale
+            if form == MULTINOMIAL:
+                count += smoothing
+            elif form == COMPLEMENT:
+                count = lanes.at_least(listed_values[_ALL_CLASSES, n] - count, 0.0) + smoothing
+            else:
+                count += 1
+            score += listed_values[layer, n] * lanes.log(count)
+        if form == COMPLEMENT:
+            total = lanes.at_least(everything - total, 0.0)
+        if form != CELL:
+            score -= length * lanes.log(total + smoothing * size)
+        store(out, c, load(out, c) + trust * score)
 
 
 @inlined
-def _add_up(
-    counts: Floats, rows: Indexes, size: np.uint64, layer: np.uint64, deflation: Floats, out: Floats
-) -> None:
-    for n in range(size):
-        total = lanes.repeated(0.0)
-        for c in range(0, len(deflation), LANES):
-            total += load(counts, (rows[n], layer, c)) * load(deflation, c)
-        out[n] = lanes.total(total)
+def _in_all_classes(counts: Floats, row: int, layer: np.uint64, deflation: Floats) -> float:
+    total = lanes.repeated(0.0)
+    for c in range(0, len(deflation), LANES):
+        total += load(counts, (row, layer, c)) * load(deflation, c)
+    return float(lanes.total(total))
 
 
 @inlined

@@ -40,7 +40,9 @@ class Repeats(NamedTuple):
     def of(cls, terms: Terms, span: Span) -> Self | None:
         """None unless that would save work."""
         first, last = terms.starts[span.start], terms.starts[span.stop]
-        if last - first < max(_LEAST_ENTRIES, len(terms.words.keys)) or not span.only_scores:
+        if last - first < max(_LEAST_ENTRIES, len(terms.words.keys)) or not (
+            span.evidence.shape[1] == 1 and span.only_scores
+        ):
             return None
         places, words = np.zeros((2, len(terms.words.keys)), np.uint32)
         count = _list_words(terms.word[first:last], places, words)
@@ -52,10 +54,9 @@ class Repeats(NamedTuple):
         return placed.with_rows(starts, self.words, np.ones((len(placed.terms.values), size)))
 
     def add_scores(self, each: Floats, terms: Terms, values: Floats, span: Span) -> None:
-        _add_scores(
-            each, self.places, terms.starts, terms.word, values, span.scores, span.start,
-            span.stop,
-        )  # fmt: skip
+        """Add up, for each of the span's rows, the scores that `each` of its words has alone."""
+        starts = terms.starts[span.start : span.stop + 1]
+        _add_scores(each, self.places, starts, terms.word, values, span.evidence)
 
 
 @borrowing_kernel
@@ -72,12 +73,11 @@ def _list_words(word: Indexes, places: Indexes, words: Indexes) -> int:
 
 @borrowing_kernel
 def _add_scores(
-    each: Floats, places: Indexes, starts: Ints, word: Indexes, values: Floats, scores: Floats,
-    start: int, stop: int,
-) -> None:  # fmt: skip
-    for i in range(start, stop):
-        for c in range(0, scores.shape[1], LANES):
-            score = load(scores, (i, c))
+    each: Floats, places: Indexes, starts: Ints, word: Indexes, values: Floats, evidence: Floats
+) -> None:
+    for i in range(len(starts) - 1):
+        for c in range(0, evidence.shape[2], LANES):
+            score = load(evidence, (i, 0, c))
             for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-                score += values[entry] * load(each, (places[word[entry]], c))
-            store(scores, (i, c), score)
+                score += values[entry] * load(each, (places[word[entry]], 0, c))
+            store(evidence, (i, 0, c), score)

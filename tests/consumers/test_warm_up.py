@@ -42,7 +42,10 @@ CASES = {
     "half-life in records": (DECLARED | {"half_life": 20, "smoothing": 1, "calibrate": False}, {}),
     "half-life in time": ({"half_life": "1h", "time": "at"}, {"reasons": 1}),
     "chosen half-life": (DECLARED | {"half_life": "auto"}, {"reasons": 1}),
-    **{name: ({"preset": name, "smoothing": 1}, {"reasons": 1}) for name in PRESETS},
+    **{
+        name: ({"preset": name, "smoothing": 1, "calibrate": False}, {"reasons": 1})
+        for name in PRESETS
+    },
 }
 NUMBERS = ("amount", "clicks", "code", "pixels", "embedding", "flag", "at")
 

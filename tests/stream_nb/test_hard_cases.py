@@ -29,7 +29,8 @@ def test_batches_of_one_row_give_finite_probabilities(make):
     model = make()
     for x, y in [([1, 0], 0), ([1, 1], 0), ([2, 5], 1), ([3, 6], 1)]:
         model.partial_fit([x], [y])
-    assert model.predict_proba([[2.5, 5.5]])[0] == pytest.approx([0, 1], abs=1e-6)
+    doubt = 0.01 if model.options.calibrate else 1e-6  # Heavy tails rule nothing out so soon.
+    assert model.predict_proba([[2.5, 5.5]])[0] == pytest.approx([0, 1], abs=doubt)
 
 
 @numeric_models

@@ -7,16 +7,19 @@ from stream_nb.records.labels import label_key
 from stream_nb.views.correlated import Correlated
 from stream_nb.views.counted import Counted
 from stream_nb.views.gaussian import Gaussian
+from stream_nb.views.registry import VIEWS
 
 
 def statistics(model):
-    """(kind, class, feature, statistic) to value, without the zeros."""
+    """(kind, class, feature, statistic) to value in the plain views, without the zeros."""
     submodel = model._core.submodels[0]
     found = {}
     for label, c in zip(model._core.classes, model._core.order.tolist(), strict=True):
         key, inflation = label_key(label), submodel.inflation[c]
         found["class", key, "", "weight"] = submodel.class_counts.state[0, c]
         for kind, view in submodel.views.items():
+            if not VIEWS[kind].is_plain:
+                continue
             for feature, name, value in _of_class(view, c, inflation):
                 found[kind, key, feature, name] = value
     return {key: float(value) for key, value in found.items() if value}

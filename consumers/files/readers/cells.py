@@ -65,7 +65,7 @@ class CellReader:
         kinds = {name: expected.kind_of(name) for name in self._names if name != self._label}
         self._holds = {name: BY_KIND[kind] for name, kind in kinds.items() if kind in BY_KIND}
         self._holds |= dict.fromkeys(expected.verbatim, Holds.IDS)
-        self._ignored = {name for name, kind in kinds.items() if kind == Kind.IGNORED}
+        self._ignored = {name for name, kind in kinds.items() if kind in (Kind.IGNORED, Kind.TIME)}
         self._mark = settings.decimal
         self._study(list(zip(columns, sample, strict=True)))
         self.is_number = np.array([self._holds.get(name) is Holds.NUMBERS for name in columns])

@@ -74,6 +74,6 @@ def counts_rows(cells: Counter[str]) -> bool:
 
 
 def is_id_or_time(name: str, value: float) -> bool:
-    """Whether a model would leave out a field that starts with this number."""
+    """Whether a field that starts with this number is no measurement to a model."""
     found = Schema(Options()).infer(from_records([{name: value}]), np.ones(1, np.bool_), (), {})
-    return any(field.kind == Kind.IGNORED for field, _ in found.values())
+    return any(field.kind in (Kind.IGNORED, Kind.TIME) for field, _ in found.values())

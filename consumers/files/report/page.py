@@ -13,7 +13,7 @@ from consumers.files.report.findings import findings
 from consumers.files.report.summary_tables import TextTable
 from consumers.watches.drift import Drift
 from stream_nb.answers.evaluation import Summary
-from stream_nb.kinds import DECLARABLE, Kind
+from stream_nb.kinds import Kind
 from stream_nb.model import Model
 from stream_nb.records.labels import label_text
 from stream_nb.wording import abridged
@@ -61,6 +61,7 @@ def _sections(
         _section("Confusion matrix", charts.confusion_matrix(summary), many, colours),
         _section("Calibration", charts.calibration_curve(summary), "", curve),
         _table(summary_tables.by_class(summary), many),
+        _table(summary_tables.class_quality(summary), many),
         _table(_model_table(model), "prose"),
     ]
     if many:
@@ -103,7 +104,7 @@ def _model_table(model: Model) -> TextTable:
     for kind, names in fields.items():
         rows.append([f"{kind} fields", abridged(names, _MOST_FIELDS_NAMED)])
     for name, setting in model.tuning.items():
-        rows.append([f"{name} scoring" if name in DECLARABLE else name.replace("_", "-"), setting])
+        rows.append([f"weight of {name}", setting])
     return TextTable("The model", [], rows)
 
 

@@ -20,7 +20,7 @@ from stream_nb.replica import Replica
 from stream_nb.storage.upgrades import NewerFormatError
 
 # Folding even an empty delta takes about as long as loading this many bytes of a snapshot.
-_ENTRY_COST = 4096
+_ENTRY_COST = 16_384
 
 
 def starting_point(whole: RawEntry, offset: int, origin: str) -> tuple[Ledger, Model | None]:

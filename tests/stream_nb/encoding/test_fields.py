@@ -43,7 +43,7 @@ def test_a_text_with_very_many_words_keeps_them_all():
     assert words(text) == {f"w{number}": 2 for number in range(30_000)} | {"!": 1}
 
 
-def test_kinds_are_inferred_and_ids_and_times_are_left_out(caplog):
+def test_kinds_are_inferred_and_ids_are_left_out(caplog):
     record = {
         "amount": 3, "response_time": 12.5, "paid": True, "note": "hi there", "tags": ["a"],
         "card": {"country": "NZ", "age": 2}, "embedding": [0.5, 1], "user_id": 17,
@@ -55,8 +55,8 @@ def test_kinds_are_inferred_and_ids_and_times_are_left_out(caplog):
     assert kinds == {
         "amount": "numeric", "response_time": "numeric", "paid": "binary", "note": "text",
         "tags": "category", "card.country": "text", "card.age": "numeric",
-        "embedding": "numeric[2]", "user_id": "ignored", "trace": "ignored", "seen": "ignored",
-        "created_at": "ignored", "when": "ignored",
+        "embedding": "numeric[2]", "user_id": "ignored", "trace": "ignored", "seen": "time",
+        "created_at": "time", "when": "time",
     }  # fmt: skip
     assert 'field "user_id" is left out' in caplog.text
 

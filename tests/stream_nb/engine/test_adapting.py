@@ -1,4 +1,4 @@
-"""Tuning, calibration, forgetting and correlated columns, on generated and bundled data."""
+"""Calibration, forgetting and correlated columns, on generated and bundled data."""
 
 import numpy as np
 import pytest
@@ -70,7 +70,7 @@ def test_forgetting_follows_a_flip_that_remembering_misses(half_life):
     y = random.integers(2, size=9000)
     X = (3 * np.where(np.arange(9000) < 6000, y, 1 - y) + random.normal(size=9000))[:, None]
     assert hits(NaiveBayes(half_life=half_life), X, y)[-2000:].mean() > 0.9
-    assert hits(NaiveBayes(), X, y)[-2000:].mean() < 0.5
+    assert hits(NaiveBayes(calibrate=False), X, y)[-2000:].mean() < 0.5
 
 
 def test_automatic_forgetting_costs_little_where_nothing_drifts():

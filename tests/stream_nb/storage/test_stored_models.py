@@ -20,9 +20,12 @@ STORED = Path(__file__).parents[2] / "stored"
 def test_a_stored_model_answers_and_learns_as_it_did(path):
     then, model = json.loads(path.with_suffix(".json").read_text()), stream_nb.load(path)
     assert (type(model).__name__, model.classes_.tolist()) == (then["model"], then["classes"])
-    np.testing.assert_allclose(
-        model.test_then_train(then["X"], then["y"]), then["answers"], atol=1e-6
-    )
+    answers = model.test_then_train(then["X"], then["y"])
+    is_weighted = model.options.calibrate or model.options.half_life == "auto"
+    if is_weighted and path.parent.name == "format-1":  # No weights give its calibration curve.
+        assert (answers.argmax(axis=1) == np.argmax(then["answers"], axis=1)).mean() >= 0.98
+    else:
+        np.testing.assert_allclose(answers, then["answers"], atol=1e-6)
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*/*.pickle")), ids=lambda path: path.stem)
