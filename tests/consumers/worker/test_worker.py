@@ -162,7 +162,8 @@ def test_a_model_that_outgrows_its_memory_stops_and_goes_on_in_a_group_with_more
     assert scene.spawn("--save", saved, command="export").wait() == 0
     worker = scene.run(group=f"{scene.group}-2", model=larger, from_model=saved, start_at="model")
     assert (worker.model.records, worker.model.options.max_memory) == (3, 2**20)
-    assert [answer["id"] for answer in scene.answers()] == [0, 1, 2]
+    # The first group answers those that fit, if it polls them alone, perhaps to another partition.
+    assert sorted(answer["id"] for answer in scene.answers()) == [0, 1, 2]
 
 
 def test_a_half_life_in_time_follows_the_messages_timestamps(scene):
